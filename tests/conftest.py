@@ -1,0 +1,39 @@
+import logging
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
+    """Each test runs in an empty folder, with its own state folder, a fixed key and no telemetry."""
+    for name in list(os.environ):
+        if name.startswith(("TRACEFENCE_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")) or name.lower().endswith(
+            "_proxy"
+        ):
+            monkeypatch.delenv(name)
+    home = tmp_path_factory.mktemp("user")
+    monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+    monkeypatch.setenv("TRACEFENCE_KEY", "the key of the test suite")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def no_swallowed_fault(request, caplog):
+    """The recorder and LangChain only log a callback's fault. Here that fails a test, unless it asks for `caplog`."""
+    yield
+    if "caplog" not in request.node._fixtureinfo.argnames:
+        loggers = ("tracefence", "langchain_core.callbacks")
+        faults = [
+            r
+            for r in caplog.get_records("call")
+            if r.levelno >= logging.WARNING and r.name.startswith(loggers)
+        ]
+        assert not [fault.getMessage() for fault in faults]
