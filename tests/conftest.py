@@ -27,7 +27,7 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_swallowed_fault(request, caplog):
-    """The recorder and LangChain only log a callback's fault. Here that fails a test, unless it asks for `caplog`."""
+    """Recorder faults are only logged. Here one fails the test, unless the test asks for `caplog`."""
     yield
     if "caplog" not in request.node._fixtureinfo.argnames:
         loggers = ("tracefence", "langchain_core.callbacks")
