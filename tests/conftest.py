@@ -4,6 +4,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+import tracefence
+from tracefence.recorder import core, current
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -23,6 +26,17 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
     monkeypatch.setenv("TRACEFENCE_KEY", "the key of the test suite")
     monkeypatch.chdir(tmp_path)
+    yield
+    current.turned_on.clear()
+    core.close_all()
+    core._recorders.clear()
+
+
+@pytest.fixture
+def recording():
+    """Recording is on, into ./.tracefence."""
+    with tracefence.record() as recording:
+        yield recording
 
 
 @pytest.fixture(autouse=True)

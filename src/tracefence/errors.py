@@ -23,6 +23,10 @@ class RecordingError(TracefenceError):
     """In strict mode, a step was refused because its start could not be put on disk."""
 
 
+class Denied(PermissionError):
+    """A guard refused something. A step that it ends has the status `denied`."""
+
+
 def warn(message: str) -> None:
     """Tell the user of a fault without ever raising, not even under `python -W error`."""
     import logging

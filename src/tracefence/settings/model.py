@@ -7,6 +7,8 @@ import msgspec
 
 from tracefence.settings.guard import GuardSettings
 from tracefence.settings.masking import MaskingSettings
+from tracefence.settings.retention import Keep
+from tracefence.settings.shipping import ShippingSettings
 from tracefence.settings.types import Duration, Size, Table
 
 Characters = Annotated[int, msgspec.Meta(ge=1)]
@@ -24,6 +26,11 @@ class Settings(Table, frozen=True):
     output_chars: Characters = 2000
     segment_size: Size = Size(64 * 1024**2)
     segment_age: Duration = Duration(3600)
+    keep: Keep | None = None
+    max_size: Size | None = None
+    archive: Path | None = None
+    ship: str | None = None
+    shipping: ShippingSettings = ShippingSettings()
     masking: MaskingSettings = MaskingSettings()
     guard: GuardSettings = GuardSettings()
 
@@ -42,4 +49,4 @@ class Settings(Table, frozen=True):
 def _plain(value: Any) -> Any:
     if isinstance(value, int | float):
         return value + 0  # drops the subclass
-    return str(value) if isinstance(value, Path) else getattr(value, "__name__", type(value).__name__)
+    return str(value) if isinstance(value, Path | Keep) else getattr(value, "__name__", type(value).__name__)

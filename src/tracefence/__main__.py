@@ -1,0 +1,3 @@
+from tracefence.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Proof of what the log holds: verifying, sealing and reporting."""

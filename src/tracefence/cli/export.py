@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tracefence.cli.options import reads_log, takes_filters
+from tracefence.cli.output import write_out
+from tracefence.errors import TraceNotFound
+from tracefence.log import Log
+from tracefence.store.query import Filters
+
+
+@click.command()
+@click.argument("trace_ids", metavar="[TRACE]...", nargs=-1)
+@click.option(
+    "-f",
+    "--format",
+    "form",
+    type=click.Choice(["events", "calls", "csv"]),
+    default="events",
+    show_default=True,
+)
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="A file, in place of stdout."
+)
+@takes_filters()
+@reads_log
+def export(log: Log, trace_ids: tuple[str, ...], form: Any, output: Path | None, filters: Filters) -> None:
+    """Write out the named runs, those that the filters pick, or the whole log.
+
+    \b
+    events  the log's own lines with every value that they name; any command reads the file with --dir
+    calls   one JSON record for each tool call
+    csv     the same records, for a spreadsheet
+    """
+    if not trace_ids and next(log.traces(limit=1, **filters), None) is None:
+        log.trace()  # explains an empty log
+        raise TraceNotFound(f"No run in {log.source.location} matches, so there is nothing to export.")
+    write_out(log.export(*trace_ids, format=form, **filters), output)

@@ -1,0 +1,69 @@
+"""The options that several commands share."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from tracefence.cli.progress import progress_bar
+from tracefence.cli.screen import complain
+from tracefence.log import Log, open_log
+from tracefence.store.query import STATUSES
+
+Command = Callable[..., Any]
+
+MAX_PROBLEMS = 5
+
+_FILTERS = {
+    "since": ("WHEN", 'Runs since an age or a local time: "2h", "7d", "2027-01-31T09:30".'),
+    "until": ("WHEN", "Runs before an age or a local time."),
+    "status": ("STATUS", f"Runs with this status: {', '.join(STATUSES)}."),
+    "session": ("ID", "Runs of this session (LangGraph's thread_id)."),
+    "user": ("ID", "Runs of this user."),
+    "tool": ("NAME", "Runs that called this tool."),
+    "tag": ("TAG", "Runs with this tag."),
+}
+
+dir_option = click.option("--dir", "folder", metavar="PATH", help="The log folder.  [default: ./.tracefence]")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines and nothing else.")
+
+
+def reads_log(command: Command) -> Command:
+    """Gives the command the open `log`, and afterwards reports the lines that could not be read."""
+
+    @dir_option
+    @functools.wraps(command)
+    def with_log(folder: str | None, **options: Any) -> None:
+        with progress_bar("Indexing") as progress, open_log(folder, progress=progress) as log:
+            try:
+                command(log=log, **options)
+            finally:
+                _report_problems(log)
+
+    return with_log
+
+
+def takes_filters(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+    """Gives the command `filters`, ready to pass on to the log."""
+    names = [name for name in _FILTERS if name not in without]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_filters(**options: Any) -> None:
+            given = {name: value for name in names if (value := options.pop(name)) is not None}
+            command(filters=given, **options)
+
+        for name in reversed(names):
+            click.option(f"--{name}", metavar=_FILTERS[name][0], help=_FILTERS[name][1])(with_filters)
+        return with_filters
+
+    return decorate
+
+
+def _report_problems(log: Log) -> None:
+    problems = log.problems(refresh=False)
+    for problem in problems[-MAX_PROBLEMS:]:
+        complain(str(problem))
+    if len(problems) > MAX_PROBLEMS:
+        complain(f"and {len(problems) - MAX_PROBLEMS:,} earlier lines like these. The rest was read.")

@@ -1,0 +1,149 @@
+"""Writing to the terminal. All text passes through here, so none of it can carry an escape code."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any, TypeAlias
+
+import click
+from rich.cells import cell_len, chop_cells, set_cell_size
+
+from tracefence.events.codec import encode
+from tracefence.events.text import printable
+
+Piece: TypeAlias = str | tuple[str, str]  # text, or text and a style
+
+PIPE_WIDTH = 160
+_STYLES: dict[str, dict[str, Any]] = {
+    "dim": {"dim": True},
+    "bold": {"bold": True},
+    "good": {"fg": "green"},
+    "bad": {"fg": "red"},
+    "warn": {"fg": "yellow"},
+    "tool": {"fg": "cyan"},
+    "llm": {"fg": "magenta"},
+    "retriever": {"fg": "blue"},
+    "thought": {"italic": True},
+}
+_CODES = {name: click.style("", **style, reset=False) for name, style in _STYLES.items()}
+_WORD = re.compile(r"[!-~]+ *|. *")  # Chinese may break after any character
+
+
+def status_style(status: str) -> str:
+    return (
+        "good"
+        if status == "success"
+        else "warn"
+        if status in ("running", "interrupted", "cancelled")
+        else "bad"
+    )
+
+
+def local_time(moment: datetime) -> str:
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def complain(message: str) -> None:
+    click.echo(f"tracefence: {printable(message)}", err=True)
+
+
+def print_json(rows: Iterable[Any]) -> None:
+    for row in rows:
+        data = encode(row)
+        # JSON escapes the first 32 control codes, but a terminal also obeys those from U+007F to U+009F.
+        data = re.sub(rb"\x7f|\xc2[\x80-\x9f]", lambda match: b"\\u%04x" % match[0][-1], data)
+        sys.stdout.buffer.write(data + b"\n")
+    sys.stdout.buffer.flush()
+
+
+class Screen:
+    """Plain writes, as rich's renderer takes seconds over a run of 10,000 steps."""
+
+    def __init__(self) -> None:
+        terminal = sys.stdout.isatty()
+        self.width = max(40, shutil.get_terminal_size((PIPE_WIDTH, 0)).columns)
+        self._colour = (terminal or "FORCE_COLOR" in os.environ) and not os.environ.get("NO_COLOR")
+        if hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(errors="backslashreplace", write_through=False)
+
+    def line(self, *pieces: Piece, right: Piece = "") -> None:
+        """One line, cut to the width. `right` follows it and is never cut."""
+        tail, tail_style = _split(right)
+        room, written = self.width - (_width(tail) + 2 if tail else 0), []
+        for piece in pieces:
+            text, style = _split(piece)
+            if (used := _width(text := text[: room * 2 + 1])) > room:
+                written.append(self._styled(set_cell_size(text, max(room - 1, 0)).rstrip() + "…", style))
+                break
+            written.append(self._styled(text, style))
+            room -= used
+        self._write("".join(written) + ("  " + self._styled(tail, tail_style) if tail else ""))
+
+    def paragraph(self, text: str, *lead: Piece, style: str = "", max_lines: int | None = None) -> None:
+        """Wrapped text, hanging after `lead`."""
+        opening = [_split(piece) for piece in lead]
+        indent = sum(_width(part) for part, _ in opening)
+        room = max(self.width - indent, 20)
+        shown = text.strip("\n") if max_lines is None else text.strip()[: room * max_lines * 2]
+        rows = [row for source in printable(shown).expandtabs(4).split("\n") for row in _wrap(source, room)]
+        if max_lines is not None and len(rows := [row for row in rows if row]) > max_lines:
+            rows = [*rows[: max_lines - 1], set_cell_size(rows[max_lines - 1], room - 2).rstrip() + " …"]
+        prefix = "".join(self._styled(*piece) for piece in opening)
+        for row in rows or [""]:
+            self._write(prefix + self._styled(row, style))
+            prefix = " " * indent
+
+    def table(
+        self, headers: Sequence[str], rows: Sequence[Sequence[Piece]], right: Iterable[str] = ()
+    ) -> None:
+        """Columns as wide as they need; the last takes what room is left."""
+        cells = [[(header, "dim") for header in headers], *([_split(cell) for cell in row] for row in rows)]
+        widths = [min(48, max(_width(row[i][0]) for row in cells)) for i in range(len(headers))]
+        for row in cells:
+            pieces: list[Piece] = []
+            for header, (text, style), width in zip(headers, row, widths, strict=True):
+                if header in right:
+                    text = " " * (width - _width(text)) + text
+                elif header != headers[-1]:
+                    text = (
+                        set_cell_size(text, width)
+                        if _width(text) <= width
+                        else set_cell_size(text, width - 1) + "…"
+                    )
+                pieces += [(text, style), "  "]
+            self.line(*pieces[:-1])
+
+    def flush(self) -> None:
+        sys.stdout.flush()
+
+    def _styled(self, text: str, style: str) -> str:
+        return f"{_CODES[style]}{text}\x1b[0m" if self._colour and style in _CODES and text else text
+
+    def _write(self, line: str) -> None:
+        sys.stdout.write(line.rstrip(" ") + "\n")
+
+
+def _split(piece: Piece) -> tuple[str, str]:
+    text, style = (piece, "") if isinstance(piece, str) else piece
+    return (text if text.isprintable() else printable(text).replace("\n", " ").replace("\t", " ")), style
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
+
+
+def _wrap(text: str, room: int) -> list[str]:
+    if _width(text) <= room:
+        return [text.rstrip()]
+    rows, used = [""], 0
+    for word in _WORD.findall(text):
+        for part in chop_cells(word, room) if len(word) > room else (word,):
+            if used + _width(part.rstrip()) > room:
+                rows.append("")
+                used = 0
+            rows[-1] += part
+            used += _width(part)
+    return [row.rstrip() for row in rows]

@@ -1,0 +1,35 @@
+"""Running a user's script in this process, as `python` itself would."""
+
+import importlib.util
+import os
+import runpy
+import sys
+from collections.abc import Sequence
+
+from tracefence.errors import TracefenceError
+
+SCRIPT_ARGUMENTS = {"allow_interspersed_args": False}
+
+
+def run_script(script: str, arguments: Sequence[str], *, is_module: bool) -> int | str | None:
+    """Returns what to exit with. An exception is printed as Python prints it, without our own frames."""
+    sys.argv = [script, *arguments]
+    sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(script))
+    if is_module and not importlib.util.find_spec(script.partition(".")[0] or "_"):
+        raise TracefenceError(f"There is no module {script!r} in this folder or this environment.")
+    if not is_module and not os.path.exists(script):
+        raise TracefenceError(f"There is no script {script!r}. For a module, use -m.")
+    try:
+        if is_module:
+            runpy.run_module(script, run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(script, run_name="__main__")
+    except SystemExit as request:
+        return request.code
+    except BaseException as error:  # noqa: BLE001
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
+            frames = frames.tb_next
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        return 130 if isinstance(error, KeyboardInterrupt) else 1
+    return 0

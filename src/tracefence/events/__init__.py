@@ -1,0 +1,1 @@
+"""The log format, with no I/O: its lines, its times and the messages inside its values."""

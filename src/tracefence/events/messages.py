@@ -1,0 +1,131 @@
+"""Reading chat messages as the log stores them.
+
+A message is an object with `role` and `content` (text or a list of blocks), and where they apply
+`name`, `tool_calls`, `invalid_tool_calls`, `tool_call_id`, `status`, `artifact` and `extra`.
+"""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+from tracefence.events.codec import as_text
+
+Message: TypeAlias = dict[str, Any]
+
+_ROLE_NAMES = {"human": "user", "ai": "assistant"}
+_ROLES = ("system", "developer", "user", "human", "assistant", "ai", "tool")
+_REASONING_BLOCKS = ("thinking", "reasoning", "reasoning_content", "redacted_thinking")
+_CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "invalid_tool_call")
+_REASONING_FIELDS = ("thinking", "reasoning", "reasoning_content", "summary", "text")
+_GIST_KEYS = {
+    "user": ("messages", "input", "question", "query", "prompt", "resume", "update"),
+    "assistant": ("structured_response", "output", "answer", "result", "generation", "messages"),
+}
+
+
+def is_message(value: Any) -> bool:
+    """Whether `value` is a message, or the (role, content) pair that LangChain takes for one."""
+    if type(value) is dict:
+        return type(value.get("role")) is str and ("content" in value or "tool_calls" in value)
+    return type(value) in (tuple, list) and len(value) == 2 and type(value[0]) is str and value[0] in _ROLES
+
+
+def as_message(value: Any, role: str = "user") -> Message:
+    if not is_message(value):
+        return {"role": role, "content": value}
+    message = value if isinstance(value, dict) else {"role": value[0], "content": value[1]}
+    name = _ROLE_NAMES.get(message["role"])
+    return message | {"role": name} if name else message
+
+
+def text_of(message: Message) -> str:
+    """What the message says, without its reasoning."""
+    content = message.get("content")
+    if isinstance(content, list):
+        return "\n".join(filter(None, map(_block_text, content)))
+    return _split_think_tag(message)[1]
+
+
+def reasoning_of(message: Message) -> str:
+    """The model's reasoning, from wherever its provider puts it."""
+    content = message.get("content")
+    blocks = content if isinstance(content, list) else ()
+    found = [b for b in blocks if isinstance(b, dict) and b.get("type") in _REASONING_BLOCKS]
+    fields = message.get("extra", message)
+    if not found and isinstance(fields, dict):
+        found = [fields[key] for key in ("reasoning_content", "reasoning") if fields.get(key)][:1]
+    if found:
+        return "\n".join(_reasoning_texts(found))
+    return _split_think_tag(message)[0] if isinstance(content, str) else ""
+
+
+def calls_of(message: Message) -> list[dict[str, Any]]:
+    """The calls that the message asks for. A broken one has raw text as `args`, and an `error`."""
+    lists = (message.get("tool_calls"), message.get("invalid_tool_calls"))
+    return [
+        _call(call) for calls in lists if isinstance(calls, list) for call in calls if isinstance(call, dict)
+    ]
+
+
+def render(message: Message) -> str:
+    """The message as a line of a transcript."""
+    text = f"{message['role']}: {text_of(message)}"
+    for call in calls_of(message):
+        text += f" -> {call.get('name')}({as_text(call.get('args'))})"
+    return text
+
+
+def gist(value: Any, role: str) -> str:
+    """What `role` last said in a run's input or output: its question, or its answer."""
+    if is_message(value):
+        return text_of(as_message(value))
+    if isinstance(value, list) and any(map(is_message, value)):
+        said = [message for message in map(as_message, value) if message["role"] == role]
+        return text_of(said[-1] if said else as_message(value[-1]))
+    if isinstance(value, list) and len(value) == 1:
+        return gist(value[0], role)
+    if isinstance(value, dict):
+        for key in _GIST_KEYS[role]:
+            if value.get(key) not in (None, [], {}):
+                return gist(value[key], role)
+        if len(value) == 1 and isinstance(only := next(iter(value.values())), str):
+            return only
+    return as_text(value or None) if isinstance(value, dict | list) else as_text(value)
+
+
+def document_text(document: Any) -> str:
+    """The text of a retrieved document."""
+    fields = document if isinstance(document, dict) else {}
+    return as_text(next((fields[k] for k in ("text", "page_content", "content") if k in fields), document))
+
+
+def _call(call: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(function := call.get("function"), dict):  # OpenAI's own form
+        return {"id": call.get("id"), "name": function.get("name"), "args": function.get("arguments")}
+    return call
+
+
+def _block_text(block: Any) -> str:
+    if not isinstance(block, dict) or "type" not in block:
+        return as_text(block)
+    if block["type"] in _REASONING_BLOCKS or block["type"] in _CALL_BLOCKS:
+        return ""
+    return block["text"] if isinstance(block.get("text"), str) else as_text(block)
+
+
+def _split_think_tag(message: Message) -> tuple[str, str]:
+    """Qwen and DeepSeek-R1, when served plainly, open their reply with <think>...</think>."""
+    text = as_text(message.get("content"))
+    if message.get("role") != "assistant" or not text[:20].lstrip().startswith("<think>"):
+        return "", text
+    reasoning, _, answer = text.partition("<think>")[2].partition("</think>")
+    return reasoning.strip(), answer.lstrip()
+
+
+def _reasoning_texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _reasoning_texts(item)
+    elif isinstance(value, dict):
+        yield from _reasoning_texts([value[key] for key in _REASONING_FIELDS if value.get(key)])

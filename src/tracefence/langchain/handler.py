@@ -1,0 +1,223 @@
+"""LangChain's callbacks, turned into spans."""
+
+import asyncio
+import functools
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+from uuid import UUID
+
+from langchain_core.agents import AgentAction, AgentFinish
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import LLMResult
+
+from tracefence.langchain import tool_calls
+from tracefence.langchain.endings import end_with_error, note_agent_finish
+from tracefence.langchain.labels import new_labels, users_metadata, users_tags
+from tracefence.langchain.replies import parameters_of, read_result
+from tracefence.langchain.runs import OpenRun, open_runs
+from tracefence.recorder import current
+from tracefence.recorder.core import Recorder, recorder_for
+from tracefence.recorder.model_span import ModelSpan
+from tracefence.recorder.retriever_span import RetrieverSpan
+from tracefence.recorder.spans import ChainSpan, LiveSpan
+from tracefence.recorder.tool_span import ToolSpan
+from tracefence.settings import load_settings
+
+S = TypeVar("S", bound=LiveSpan)
+
+
+def starts(kind: type[S]) -> Callable[[Callable[[Any, S, Any, dict[str, Any]], None]], Any]:
+    """A start callback: the decorated method gets the new span, the payload and the other arguments."""
+
+    def decorate(method: Callable[[Any, S, Any, dict[str, Any]], None]) -> Any:
+        def callback(
+            self: "RecordingHandler", serialized: Any, payload: Any, *, run_id: UUID, **kwargs: Any
+        ) -> None:
+            if run_id in self._runs:
+                return
+            try:
+                run = self._open(kind, serialized, run_id, kwargs)
+                method(self, cast(S, run.span), payload, kwargs)
+                self._runs[run_id] = run
+            except Exception as error:  # noqa: BLE001
+                self._recorder.fault(error, starts=True)
+
+        return callback
+
+    return decorate
+
+
+def during(*, ends: bool) -> Callable[[Callable[[Any, Any, Any, dict[str, Any]], None]], Any]:
+    """Any later callback: the decorated method gets the open run, the payload and the other arguments."""
+
+    def decorate(method: Callable[[Any, Any, Any, dict[str, Any]], None]) -> Any:
+        def callback(self: "RecordingHandler", payload: Any = None, *, run_id: UUID, **kwargs: Any) -> None:
+            run = self._runs.get(run_id)
+            if run is None or run.owner is not self:
+                return
+            if ends:
+                self._runs.pop(run_id, None)
+            try:
+                method(self, run, payload, kwargs)
+            except Exception as error:  # noqa: BLE001
+                self._recorder.fault(error)
+
+        return callback
+
+    return decorate
+
+
+class RecordingHandler(BaseCallbackHandler):
+    run_inline = True  # or each async event would hop to an executor
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._runs = open_runs(recorder.settings.dir)
+        self.raise_error = recorder.strict
+
+    def __deepcopy__(self, memo: object) -> "RecordingHandler":
+        return self
+
+    def _open(self, kind: type[LiveSpan], serialized: Any, run_id: UUID, kwargs: dict[str, Any]) -> OpenRun:
+        above = self._runs.get(kwargs.get("parent_run_id"))  # type: ignore[arg-type]
+        parent = current.innermost(above.span if above else None)
+        if (
+            parent
+            and parent.recorder is not self._recorder
+            and open_runs(parent.recorder.settings.dir) is not self._runs
+        ):
+            parent = above.span if above else None  # that span is in another log
+        metadata, tags = users_metadata(kwargs.get("metadata")), users_tags(kwargs.get("tags"))
+        labels = new_labels(metadata, tags, *((above.metadata, above.tags) if above else ({}, [])))
+        described = serialized or {}
+        if kind is ToolSpan:  # a run name is a label, but the log needs the name that the model called
+            name = described.get("name") or kwargs.get("name")
+        else:
+            name = kwargs.get("name") or described.get("name") or (described.get("id") or [None])[-1]
+        span = kind(self._recorder, parent, name or "unnamed", labels, str(run_id))
+        if above and kind is ChainSpan and _is_node(kwargs):
+            above.is_graph = cast(ChainSpan, span).node = True
+        return OpenRun(span, self, metadata, tags, last_reply_before=span.run.last_reply)
+
+    @starts(ChainSpan)
+    def on_chain_start(self, span: ChainSpan, inputs: Any, kwargs: dict[str, Any]) -> None:
+        span.start(inputs)
+        if span.node and span.run.last_reply is None and not span.run.requests:
+            tool_calls.note_resumed_requests(span, inputs)
+
+    @during(ends=True)
+    def on_chain_end(self, run: OpenRun, outputs: Any, kwargs: dict[str, Any]) -> None:
+        span = cast(ChainSpan, run.span)
+        span.outcome.output, span.late_input = outputs, kwargs.get("inputs")
+        if span.run.requests:
+            tool_calls.settle_answered(span, outputs)
+            if span.parent is None:
+                tool_calls.settle_unknown(span)
+        if run.is_graph:
+            note_agent_finish(run, outputs)
+        span.end()
+
+    @starts(ModelSpan)
+    def on_chat_model_start(self, span: ModelSpan, messages: list[list[Any]], kwargs: dict[str, Any]) -> None:
+        prompt = list(messages[0]) if messages else []
+        if span.run.requests and span.parent:
+            tool_calls.settle_answered(span.parent, prompt)
+        _start_model(span, prompt, kwargs)
+
+    @starts(ModelSpan)
+    def on_llm_start(self, span: ModelSpan, prompts: list[str], kwargs: dict[str, Any]) -> None:
+        _start_model(span, prompts[0] if prompts else "", kwargs)
+
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        """Kept only for a stream that is cut short, so it must cost next to nothing."""
+        run = self._runs.get(run_id)
+        if run and run.owner is self and isinstance(run.span, ModelSpan):
+            if run.span.first_token_ms is None:
+                run.span.first_token_ms = run.span.elapsed_ms()
+            if type(token) is str:
+                run.tokens.append(token)
+
+    @during(ends=True)
+    def on_llm_end(self, run: OpenRun, result: LLMResult, kwargs: dict[str, Any]) -> None:
+        span = cast(ModelSpan, run.span)
+        read_result(span, result)
+        span.end()
+        if isinstance(span.outcome.output, AIMessage) and span.reply and span.reply.has_calls:
+            tool_calls.note_requests(span, span.outcome.output, span.reply)
+
+    @starts(ToolSpan)
+    def on_tool_start(self, span: ToolSpan, text: str, kwargs: dict[str, Any]) -> None:
+        metadata = kwargs.get("metadata") or {}
+        span.call_id = kwargs.get("tool_call_id")
+        span.version = metadata.get("tool_version", span.labels.metadata.get("version"))
+        arguments = kwargs.get("inputs")  # `text` is only their repr, unless they were a bare string
+        tool_calls.start_tool(span, text if arguments is None else arguments)
+
+    @during(ends=True)
+    def on_tool_end(self, run: OpenRun, output: Any, kwargs: dict[str, Any]) -> None:
+        tool_calls.read_output(cast(ToolSpan, run.span), output)
+        run.span.end()
+
+    @starts(RetrieverSpan)
+    def on_retriever_start(self, span: RetrieverSpan, query: str, kwargs: dict[str, Any]) -> None:
+        span.start(query)
+        if task := _current_task():  # LangChain does not report a retriever that is cancelled
+            on_done = functools.partial(self._end_abandoned, UUID(span.run_id))
+            task.add_done_callback(on_done)
+            span.forget = functools.partial(task.remove_done_callback, on_done)
+
+    def _end_abandoned(self, run_id: UUID, task: object) -> None:
+        self.on_retriever_error(asyncio.CancelledError(), run_id=run_id)
+
+    @during(ends=True)
+    def on_retriever_end(self, run: OpenRun, documents: Any, kwargs: dict[str, Any]) -> None:
+        run.span.outcome.output = documents
+        run.span.end()
+
+    @during(ends=False)
+    def on_agent_action(self, run: OpenRun, action: AgentAction, kwargs: dict[str, Any]) -> None:
+        tool_calls.note_action(run.span, action)
+
+    @during(ends=False)
+    def on_agent_finish(self, run: OpenRun, finish: AgentFinish, kwargs: dict[str, Any]) -> None:
+        cast(ChainSpan, run.span).finish = finish.return_values, tool_calls.react_thought(finish.log)
+
+    @during(ends=True)
+    def on_chain_error(self, run: OpenRun, error: BaseException, kwargs: dict[str, Any]) -> None:
+        end_with_error(run, error, kwargs, self._runs)
+
+    on_llm_error = on_tool_error = on_retriever_error = on_chain_error
+
+
+class AgentLogHandler(RecordingHandler):
+    """Records the runs that it is passed to: `config={"callbacks": [AgentLogHandler()]}`.
+
+    It takes the settings of `tracefence.record`, and any number of threads and tasks can share it.
+    """
+
+    def __init__(self, dir: str | os.PathLike[str] | None = None, **settings: Any) -> None:
+        super().__init__(recorder_for(load_settings(dir=dir, **settings)))
+
+    def flush(self) -> None:
+        """Wait until every line so far is in the log. Only `write="background"` needs it."""
+        self._recorder.flush()
+
+
+def _start_model(span: ModelSpan, prompt: Any, kwargs: dict[str, Any]) -> None:
+    metadata, invocation = kwargs.get("metadata") or {}, kwargs.get("invocation_params") or {}
+    span.model = metadata.get("ls_model_name") or invocation.get("model") or invocation.get("model_name")
+    span.provider = metadata.get("ls_provider")
+    span.start(prompt, invocation.get("tools") or invocation.get("functions"), parameters_of(invocation))
+
+
+def _is_node(kwargs: dict[str, Any]) -> bool:
+    return any(str(tag).startswith("graph:step:") for tag in kwargs.get("tags") or ())
+
+
+def _current_task() -> "asyncio.Task[Any] | None":
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None

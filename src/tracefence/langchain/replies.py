@@ -1,0 +1,39 @@
+"""What a model's result says: its reply, its usage and why it stopped."""
+
+from typing import Any
+
+from langchain_core.outputs import LLMResult
+
+from tracefence.recorder.model_span import ModelSpan
+
+_FINISH_KEYS = ("finish_reason", "stop_reason", "done_reason", "stopReason")
+_NOT_PARAMETERS = ("tools", "functions", "model", "model_name", "_type")
+
+
+def parameters_of(invocation: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: value for key, value in invocation.items() if value is not None and key not in _NOT_PARAMETERS
+    }
+
+
+def read_result(span: ModelSpan, result: LLMResult) -> None:
+    candidates = result.generations[0] if result.generations else []
+    if not candidates:
+        return
+    replies = [getattr(candidate, "message", None) or candidate.text for candidate in candidates]
+    outcome, totals = span.outcome, result.llm_output or {}
+    outcome.output = replies[0]
+    if len(replies) > 1:
+        outcome.details["alternatives"] = replies[1:]
+    metadata = {**(candidates[0].generation_info or {}), **getattr(replies[0], "response_metadata", {})}
+    usage = getattr(replies[0], "usage_metadata", None)
+    outcome.token_usage = usage or metadata.get("token_usage") or totals.get("token_usage")
+    span.cached = bool(usage and usage.get("total_cost") == 0)  # how LangChain marks a hit in its own cache
+    span.model = metadata.get("model_name") or metadata.get("model") or totals.get("model_name") or span.model
+    span.finish_reason = next((metadata[key] for key in _FINISH_KEYS if metadata.get(key)), None)
+    if isinstance(incomplete := metadata.get("incomplete_details"), dict):  # OpenAI's Responses API
+        span.finish_reason = incomplete.get("reason") or span.finish_reason
+    if rest := {
+        k: v for k, v in metadata.items() if v is not None and k not in ("model_name", "finish_reason")
+    }:
+        outcome.details["response_metadata"] = rest

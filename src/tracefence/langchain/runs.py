@@ -1,0 +1,43 @@
+"""The LangChain runs that are under way, each with its span."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from langchain_core.runnables.config import var_child_runnable_config
+
+from tracefence.recorder import current
+from tracefence.recorder.spans import LiveSpan
+
+
+@dataclass(slots=True)
+class OpenRun:
+    span: LiveSpan
+    owner: object  # the handler that saw it first; any other one on the same folder leaves it alone
+    metadata: dict[str, Any]
+    tags: list[str]
+    is_graph: bool = False
+    last_reply_before: object = None
+    tokens: list[str] = field(default_factory=list)
+
+
+_by_folder: dict[Path, dict[UUID, OpenRun]] = {}
+
+
+def open_runs(folder: Path) -> dict[UUID, OpenRun]:
+    return _by_folder.setdefault(folder.resolve(), {})
+
+
+def current_run_span() -> LiveSpan | None:
+    """The span of the run whose code is executing now."""
+    config = var_child_runnable_config.get()
+    run_id = getattr(config.get("callbacks"), "parent_run_id", None) if config else None
+    if run_id is not None:
+        for runs in list(_by_folder.values()):
+            if run := runs.get(run_id):
+                return run.span
+    return None
+
+
+current.framework_spans.append(current_run_span)

@@ -1,0 +1,158 @@
+"""Tool calls in LangChain: those that run, and those that fire no callback because they never do."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from langchain_core.agents import AgentAction
+from langchain_core.messages import AIMessage, ToolMessage
+
+from tracefence.events.lines import Phase
+from tracefence.events.messages import reasoning_of, text_of
+from tracefence.langchain.objects import message_data
+from tracefence.recorder.model_span import Reply
+from tracefence.recorder.spans import LiveSpan
+from tracefence.recorder.tool_span import Request, ToolSpan, claim
+
+_REACT_KEYWORD = re.compile(r"^[ \t]*(?:Action\s*\d*|Final Answer|Invoking)\s*[:：]", re.MULTILINE)
+
+
+def note_requests(span: LiveSpan, message: AIMessage, reply: Reply | None) -> None:
+    """Remember the calls that `message` asks for, until a tool takes them up."""
+    if reply:
+        thought = reply.reasoning or reply.text
+    else:
+        data = message_data(message)
+        thought = reasoning_of(data) or text_of(data)
+    span.run.ask([Request(c.get("id"), c["name"], c["args"], thought, reply) for c in message.tool_calls])
+    for broken in message.invalid_tool_calls if reply else ():
+        request = Request(
+            broken.get("id"), broken.get("name") or "unknown", broken.get("args"), thought, reply
+        )
+        tool = _inferred(span.parent or span, request)
+        tool.outcome.fail(broken.get("error") or "The arguments are not valid JSON.", phase="parameters")
+        tool.end()
+
+
+def note_resumed_requests(span: LiveSpan, state: Any) -> None:
+    """A resumed run carries out calls that a model asked for in an earlier one."""
+    messages = state.get("messages") if isinstance(state, dict) else None
+    if isinstance(messages, list) and messages and isinstance(messages[-1], AIMessage):
+        note_requests(span, messages[-1], None)
+
+
+def note_action(span: LiveSpan, action: AgentAction) -> None:
+    """An AgentExecutor's decision. With native tool calls, the model's reply has already told of it."""
+    call_id, reply = getattr(action, "tool_call_id", None), span.run.last_reply
+    if known := call_id and claim(span.run, action.tool, call_id, action.tool_input):
+        request = known
+    else:
+        thought = (reply and reply.reasoning) or react_thought(action.log)
+        request = Request(call_id, action.tool, action.tool_input, thought, reply)
+    span.run.ask([request])
+
+
+def react_thought(log: str) -> str | None:
+    """The text before `Action:` or `Final Answer:`."""
+    keyword = _REACT_KEYWORD.search(log)
+    return log[: keyword.start()].strip().removeprefix("Thought:").strip() if keyword else None
+
+
+def start_tool(span: ToolSpan, arguments: Any) -> None:
+    """An AgentExecutor runs stand-in tools for an unknown name and for a reply that it cannot parse."""
+    if span.raw_name == "invalid_tool" and isinstance(arguments, dict) and "requested_tool_name" in arguments:
+        span.raw_name = arguments["requested_tool_name"]
+        request = claim(span.run, span.raw_name, None)
+        span.outcome.fail(f"{span.raw_name} is not a valid tool.", phase="selection")
+        span.start(request.arguments if request else None, request)
+    elif span.raw_name == "_Exception":
+        span.outcome.fail(f"The model's reply could not be parsed: {arguments}", phase="intent")
+        span.start(span.run.last_reply.text if span.run.last_reply else arguments)
+    else:
+        span.start(arguments)
+
+
+def read_output(span: ToolSpan, output: Any) -> None:
+    """A tool returns a plain value, a ToolMessage, or Commands that hold one."""
+    outcome, message = span.outcome, output
+    if any(map(_is_command, output if type(output) is list else [output])):
+        outcome.details["command"] = output
+        message = next((m for m in _newest_results(output) if m.tool_call_id == span.call_id), None)
+    if not isinstance(message, ToolMessage):
+        outcome.output = message
+        return
+    outcome.output = message.content
+    if message.artifact is not None:
+        outcome.details["artifact"] = message.artifact
+    if message.status == "error" and outcome.status is None:
+        outcome.fail(message.text)
+
+
+def failed_phase(error: BaseException) -> Phase | None:
+    """`parameters` if the tool's own schema rejected them, before its body ran."""
+    frame = error.__traceback__
+    while frame:
+        if frame.tb_frame.f_code.co_name == "_parse_input":
+            return "parameters"
+        frame = frame.tb_next
+    return None
+
+
+def settle_answered(span: LiveSpan, value: Any) -> None:
+    """Record the open requests that `value` answers. No tool callback told of them."""
+    if isinstance(value, dict) and value.get("structured_response") is not None:
+        for message in _newest_results(value):
+            claim(span.run, message.name, message.tool_call_id)  # the answer's format, not a tool
+        return
+    for message in _newest_results(value):
+        if request := claim(span.run, message.name, message.tool_call_id):
+            tool = _inferred(span, request)
+            if message.status == "error" or _is_unknown(request):
+                tool.outcome.fail(message.text, phase="selection" if _is_unknown(request) else None)
+            read_output(tool, message)
+            tool.end()
+
+
+def settle_unknown(span: LiveSpan) -> None:
+    """At the end of a run, record calls to tools that were never on offer, and that nothing answered."""
+    for request in [request for request in span.run.requests if _is_unknown(request)]:
+        if span.run.take(request):
+            tool = _inferred(span, request)
+            tool.outcome.fail(f"{request.tool} is not one of the tools on offer.", phase="selection")
+            tool.end()
+
+
+def _inferred(parent: LiveSpan, request: Request) -> ToolSpan:
+    tool = ToolSpan(parent.recorder, parent, request.tool)
+    tool.start(request.arguments, request, inferred=True)
+    return tool
+
+
+def _is_unknown(request: Request) -> bool:
+    offered = request.reply.tools_offered if request.reply else None
+    return bool(offered and request.tool not in offered)
+
+
+def _is_command(value: Any) -> bool:
+    return type(value).__name__ == "Command" and hasattr(value, "goto")
+
+
+def _newest_results(value: Any, depth: int = 0) -> Iterator[ToolMessage]:
+    """The ToolMessages after the last model reply. Earlier ones may carry the same call id."""
+    if isinstance(value, ToolMessage):
+        yield value
+    elif depth > 3:
+        return
+    elif _is_command(value):
+        yield from _newest_results(value.update, depth + 1)
+    elif isinstance(value, dict):
+        for item in list(value.values())[:100]:
+            yield from _newest_results(item, depth + 1)
+    elif isinstance(value, list):
+        newest = []
+        for item in reversed(value[-1000:]):
+            if isinstance(item, AIMessage) or (isinstance(item, dict) and item.get("role") == "assistant"):
+                break
+            newest.append(item)
+        for item in reversed(newest):
+            yield from _newest_results(item, depth + 1)

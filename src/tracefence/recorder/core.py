@@ -1,0 +1,136 @@
+"""The recorder of one log folder: its settings, its masker and its writer."""
+
+import atexit
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from tracefence.errors import RecordingError
+from tracefence.events.lines import Line
+from tracefence.masking import Masker
+from tracefence.recorder.draft import Captured, Draft
+from tracefence.recorder.memo import Memo
+from tracefence.settings import Settings
+from tracefence.store.content import Stored
+from tracefence.store.writer import Writer
+
+if TYPE_CHECKING:
+    from tracefence.store.background import BackgroundWriter
+
+_recorders: list["Recorder"] = []
+_mutex = threading.RLock()
+_forked = False
+
+
+class Recorder:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.masker = Masker(settings)
+        self.strict = settings.write == "strict"
+        self.tool_sets: dict[bytes, tuple[Captured, list[str]]] = {}
+        self._writer: Writer | BackgroundWriter | None = None
+
+    def draft(self, memo: Memo) -> Draft:
+        return Draft(self.settings, self.masker, memo)
+
+    def write(
+        self, events: Sequence[Line], values: Sequence[Stored], *, starts: bool = False, new_run: bool = False
+    ) -> None:
+        """In strict mode, raises if a step `starts` and that cannot be put on disk."""
+        failure = (self._writer or self._open()).append(events, values, new_run)
+        if failure and starts and self.strict:
+            raise RecordingError(f"Refused in strict mode: cannot record to {self.settings.dir}: {failure}")
+
+    def fault(self, error: Exception, *, starts: bool = False) -> None:
+        """The one boundary for the recorder's own faults. Outside strict mode none reaches the agent."""
+        if isinstance(error, RecordingError):
+            raise error
+        reason = f"internal fault ({type(error).__name__} in {_where(error)})"  # its message is not masked
+        (self._writer or self._open()).lose(1, reason)
+        if starts and self.strict:
+            raise RecordingError(f"Refused in strict mode: {reason}") from error
+
+    def end_run(self) -> None:
+        """A worker process may be ended with no exit handlers, so it waits for its queue after each run."""
+        if self.settings.write == "background" and (_forked or _is_multiprocessing_worker()):
+            self.flush()
+
+    def flush(self) -> None:
+        if self._writer:
+            self._writer.flush()
+
+    def close(self, exiting: bool = False) -> None:
+        if self._writer:
+            self._writer.close(exiting)
+
+    def _open(self) -> "Writer | BackgroundWriter":
+        with _mutex:
+            if self._writer is None:
+                self._writer = self._new_writer()
+            return self._writer
+
+    def _new_writer(self) -> "Writer | BackgroundWriter":
+        described: dict[str, Any] = self.draft(Memo()).capture(self.settings.describe()).value
+        listener = None
+        if self.settings.sink is not None:
+            from tracefence.recorder.sink import Sink
+
+            listener = Sink(self.settings)
+        writer = Writer(self.settings, self.masker.key_id, described, listener)
+        if _is_multiprocessing_worker():
+            from multiprocessing.util import Finalize
+
+            Finalize(None, self.close, args=(True,), exitpriority=-100)  # such a worker skips atexit
+        if self.settings.write != "background":
+            return writer
+        from tracefence.store.background import BackgroundWriter
+
+        return BackgroundWriter(writer)
+
+
+def recorder_for(settings: Settings) -> Recorder:
+    """The process's one recorder with these settings, so that a handler per request opens no new segment."""
+    wanted = Recorder(settings)
+    with _mutex:
+        for recorder in _recorders:
+            if recorder.settings == settings and recorder.masker.key_id == wanted.masker.key_id:
+                return recorder
+        _recorders.append(wanted)
+    return wanted
+
+
+def log_folders() -> list[os.PathLike[str]]:
+    """Every folder that this process records to."""
+    return [recorder.settings.dir for recorder in _recorders]
+
+
+def _is_multiprocessing_worker() -> bool:
+    multiprocessing = sys.modules.get("multiprocessing")
+    return multiprocessing is not None and multiprocessing.parent_process() is not None
+
+
+def _where(error: Exception) -> str:
+    frame = error.__traceback__
+    while frame and frame.tb_next:
+        frame = frame.tb_next
+    return f"{os.path.basename(frame.tb_frame.f_code.co_filename)}:{frame.tb_lineno}" if frame else "?"
+
+
+@atexit.register
+def close_all(exiting: bool = True) -> None:
+    for recorder in _recorders:
+        recorder.close(exiting)
+
+
+def _start_afresh_after_fork() -> None:
+    """The child is a new writer. Whatever the parent had queued or locked is the parent's."""
+    global _mutex, _forked
+    _mutex, _forked = threading.RLock(), True
+    for recorder in _recorders:
+        recorder._writer = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh_after_fork)

@@ -1,0 +1,114 @@
+"""A call to a model."""
+
+from typing import Any, NamedTuple
+
+from tracefence.events.codec import encode
+from tracefence.events.lines import LlmEnd, LlmStart, SpanEnd, TokenUsage
+from tracefence.events.messages import as_message, calls_of, reasoning_of, text_of
+from tracefence.recorder.draft import Captured, Draft
+from tracefence.recorder.spans import LiveSpan
+from tracefence.recorder.tool_span import ToolSpan
+
+MAX_TOOL_SETS = 64
+
+
+class Reply(NamedTuple):
+    """What later steps need to know of a model's reply. Its texts are masked."""
+
+    span_id: str
+    duration_ms: float
+    reasoning: str
+    text: str
+    has_calls: bool
+    tools_offered: list[str]
+    kinds: frozenset[str]
+
+
+class ModelSpan(LiveSpan):
+    """`outcome.output` is the reply: a message or plain text."""
+
+    model: Any = None
+    provider: Any = None
+    finish_reason: Any = None
+    first_token_ms: float | None = None
+    cached = False
+    reply: Reply | None = None
+
+    def start(self, prompt: Any, tools: Any = None, parameters: dict[str, Any] | None = None) -> None:
+        draft = self.draft()
+        preview = draft.prompt(prompt, self.recorder.settings.prompt_chars)
+        event = LlmStart(**self._start_fields(draft), **self._model_fields(draft), prompt=preview)
+        if tools:
+            definitions, event.tools = self._tool_definitions(draft, tools)
+            draft.keep("tools", definitions)
+        if parameters:
+            draft.keep("parameters", draft.capture(parameters))
+        if self.parent is None:
+            event.question = draft.gist("question", draft.capture(prompt), "user")
+        self._tools_offered = event.tools
+        self._begin(draft, event)
+
+    def _model_fields(self, draft: Draft) -> dict[str, Any]:
+        return {"model": draft.optional_label(self.model), "provider": draft.optional_label(self.provider)}
+
+    def _tool_definitions(self, draft: Draft, tools: Any) -> tuple[Captured, list[str]]:
+        """The same tools are offered in call after call, so they are masked once per process."""
+        known = self.recorder.tool_sets
+        try:
+            key = encode(tools)
+        except (TypeError, ValueError, RecursionError):
+            key = b""
+        if key not in known or not key:
+            captured = draft.capture_whole(tools)
+            listed = captured.value if isinstance(captured.value, list) else []
+            if len(known) >= MAX_TOOL_SETS:
+                known.clear()
+            entry = known[key] = captured, [name for tool in listed for name in _tool_names(tool)]
+            return entry
+        return known[key]
+
+    def _end_event(self, draft: Draft, fields: dict[str, Any]) -> SpanEnd:
+        message: dict[str, Any] = {}
+        kinds: frozenset[str] = frozenset()
+        if self.outcome.output is not None:
+            captured = draft.capture_message(self.outcome.output)
+            draft.keep("message", captured)
+            message, kinds = as_message(captured.value, "assistant"), captured.kinds
+        text, reasoning, calls = text_of(message), reasoning_of(message), calls_of(message)
+        event = LlmEnd(
+            **fields,
+            **self._model_fields(draft),
+            output=draft.clip("output", text, self._limit),
+            thought=draft.clip("thought", reasoning, self.recorder.settings.thought_chars) or None,
+            tool_calls=draft.shrink("tool_calls", calls, self._limit),
+            token_usage=TokenUsage(0, 0) if self.cached else self.outcome.usage(),
+            finish_reason=draft.optional_label(self.finish_reason),
+            first_token_ms=self.first_token_ms,
+            cached=self.cached,
+        )
+        if self.parent is None:
+            event.answer = event.output or None
+        if tool := self._enclosing_tool():
+            event.in_tool, event.in_tool_version = tool.name, draft.optional_label(tool.version)
+        self.reply = Reply(
+            self.span_id, event.duration_ms, reasoning, text, bool(calls), self._tools_offered, kinds
+        )
+        self.run.last_reply = self.reply
+        return event
+
+    def _enclosing_tool(self) -> ToolSpan | None:
+        span = self.parent
+        while span:
+            if isinstance(span, ToolSpan):
+                return span
+            span = span.parent
+        return None
+
+
+def _tool_names(tool: Any) -> list[str]:
+    """From a definition in OpenAI's, Anthropic's or Google's form."""
+    if not isinstance(tool, dict):
+        return [tool[:256]] if isinstance(tool, str) else []
+    if isinstance(declarations := tool.get("function_declarations"), list):
+        return [name for declaration in declarations for name in _tool_names(declaration)]
+    return _tool_names(tool.get("function") or tool.get("name") or tool.get("title") or tool.get("type"))

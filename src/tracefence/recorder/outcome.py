@@ -1,0 +1,85 @@
+"""How a step ended."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from tracefence.errors import Denied
+from tracefence.events.lines import FileChange, Phase, Status, TokenUsage
+
+
+class Outcome:
+    """What `with span(...) as step` gives: set on it whatever the step's end should say."""
+
+    output: Any = None
+    token_usage: Mapping[str, Any] | TokenUsage | None = None
+    status: Status | None = None
+    error: str | None = None
+    failed_phase: Phase | None = None
+    replayed = False
+
+    def __init__(self) -> None:
+        self.metadata: dict[str, Any] = {}
+        self.phases: dict[Phase, float] = {}
+        self.files: list[FileChange] = []
+        self.details: dict[str, Any] = {}  # further full values, such as a tool's artifact
+
+    def fail(self, error: str, *, status: Status = "failure", phase: Phase | None = None) -> None:
+        """Mark the step as failed without raising. This wins over any exception that follows."""
+        self.status, self.error, self.failed_phase = status, error, phase or self.failed_phase
+
+    @contextmanager
+    def phase(self, name: Phase) -> Iterator[None]:
+        """Time one phase of a tool call. An exception inside makes it the `failed_phase`."""
+        began = time.perf_counter()
+        try:
+            yield
+        except BaseException:
+            self.failed_phase = self.failed_phase or name
+            raise
+        finally:
+            self.phases[name] = round(self.phases.get(name, 0) + (time.perf_counter() - began) * 1e3, 3)
+
+    def usage(self) -> TokenUsage | None:
+        """`token_usage` in the log's terms. It may use those, or LangChain's, OpenAI's or Anthropic's."""
+        given = self.token_usage
+        if given is None or isinstance(given, TokenUsage):
+            return given
+        fields = given if isinstance(given, Mapping) else getattr(given, "__dict__", {})
+        spent = _count(fields, "input", "input_tokens", "prompt_tokens")
+        made = _count(fields, "output", "output_tokens", "completion_tokens")
+        if spent is None and made is None:
+            return None
+        details = {
+            **fields,
+            **_details(fields, "input", "prompt"),
+            **_details(fields, "output", "completion"),
+        }
+        cached = _count(details, "cached", "cache_read", "cached_tokens") or 0
+        written = _count(details, "cache_write", "cache_creation") or 0
+        reasoning = _count(details, "reasoning", "reasoning_tokens") or 0
+        return TokenUsage(spent or 0, made or 0, cached, written, reasoning)
+
+
+def status_of(error: BaseException) -> Status:
+    """By type, never by message. HTTP clients each have a timeout class that is no TimeoutError."""
+    if isinstance(error, Denied):
+        return "denied"
+    if isinstance(error, SystemExit):
+        return "failure" if error.code else "success"
+    if any("Timeout" in kind.__name__ for kind in type(error).__mro__):
+        return "timeout"
+    return "failure" if isinstance(error, Exception) else "cancelled"
+
+
+def _count(fields: Mapping[str, Any], *names: str) -> int | None:
+    for name in names:
+        if type(count := fields.get(name)) is int and 0 <= count < 2**53:
+            return count
+    return None
+
+
+def _details(fields: Mapping[str, Any], side: str, openai_side: str) -> Mapping[str, Any]:
+    found = fields.get(f"{side}_token_details") or fields.get(f"{openai_side}_tokens_details")
+    return found if isinstance(found, dict) else getattr(found, "__dict__", {})

@@ -1,0 +1,133 @@
+"""A call to a tool, and the model's request that led to it."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import msgspec
+
+from tracefence.events.lines import FAILED, AgentAction, FileChange, SpanEnd, ToolEnd, ToolLateEnd, ToolStart
+from tracefence.recorder.draft import MAX_PATH, Draft
+from tracefence.recorder.outcome import Outcome
+from tracefence.recorder.spans import LiveSpan, Run
+
+if TYPE_CHECKING:
+    from tracefence.recorder.model_span import Reply
+
+
+class Request(NamedTuple):
+    """A call that a model asked for."""
+
+    call_id: str | None
+    tool: str
+    arguments: Any
+    thought: str | None
+    reply: "Reply | None"
+
+
+class ToolSpan(LiveSpan):
+    call_id: Any = None
+    version: Any = None
+    timed_out = False
+
+    def start(self, arguments: Any, request: Request | None = None, inferred: bool = False) -> None:
+        """`arguments` that are not a dict, such as a ReAct agent's bare string, go under "input"."""
+        request = request or claim(self.run, self.raw_name, self.call_id, arguments)
+        if request and self.call_id is None:
+            self.call_id = request.call_id
+        if not isinstance(arguments, dict):
+            arguments = {} if arguments is None else {"input": arguments}
+        draft = self.draft()
+        self._arguments = draft.capture_arguments(str(self.raw_name), dict(arguments))
+        event = ToolStart(**self._start_fields(draft), **self._call_fields(draft), inferred=inferred)
+        if self.parent is None:
+            event.question = draft.gist("question", self._arguments, "user")
+        self._begin(draft, event, self._action(request) if request else None)
+
+    def time_out(self, message: str) -> None:
+        """End the span while the tool may still be running. Its real end is then written as a late one."""
+        self.outcome, running = Outcome(), self.outcome
+        self.outcome.fail(message, status="timeout")
+        self.end()
+        self.outcome, self.timed_out = running, True
+
+    def end(self, error: BaseException | None = None) -> None:
+        if not self.timed_out:
+            super().end(error)
+            return
+        self.timed_out = False
+        draft = self.draft()
+        status, message = self._verdict(draft, self.outcome, error)
+        event = ToolLateEnd(
+            trace_id=self.run.trace_id,
+            span_id=self.span_id,
+            tool=self.name,
+            status=status,
+            duration_ms=self.elapsed_ms(),
+            error=message,
+            tool_output=draft.text("tool_output", draft.capture(self.outcome.output), self._limit),
+            files=self._files(draft),
+        )
+        self.write(draft, event)
+
+    def _end_event(self, draft: Draft, fields: dict[str, Any]) -> SpanEnd:
+        outcome = self.outcome
+        output = draft.capture(outcome.output)
+        event = ToolEnd(
+            **fields,
+            **self._call_fields(draft),
+            tool_output=draft.text("tool_output", output, self._limit),
+            token_usage=outcome.usage(),
+            phases=outcome.phases,
+            files=self._files(draft),
+        )
+        if output.kinds:
+            event.masked_in_output = sorted(output.kinds)
+        if event.status in FAILED:
+            event.failed_phase = outcome.failed_phase or "execution"
+        if self.parent is None:
+            event.answer = event.tool_output or None
+        return event
+
+    def _call_fields(self, draft: Draft) -> dict[str, Any]:
+        return {
+            "tool": self.name,
+            "tool_version": draft.optional_label(self.version),
+            "tool_call_id": draft.optional_label(self.call_id),
+            "tool_input": draft.data("tool_input", self._arguments, self._limit),
+        }
+
+    def _files(self, draft: Draft) -> list[FileChange]:
+        return [
+            msgspec.structs.replace(change, path=draft.label(change.path, MAX_PATH))
+            for change in self.outcome.files
+        ]
+
+    def _action(self, request: Request) -> tuple[Draft, AgentAction]:
+        draft, reply = self.draft(), request.reply
+        captured = draft.capture(request.thought)
+        if reply and reply.kinds and request.thought:  # it was masked with the reply
+            captured = captured._replace(
+                kinds=frozenset(k for k in reply.kinds if f"[{k}:" in request.thought)
+            )
+        thought = draft.text("thought", captured, self.recorder.settings.thought_chars)
+        return draft, AgentAction(
+            trace_id=self.run.trace_id,
+            span_id=self.span_id,
+            tool=self.name,
+            tool_input=draft.data("tool_input", self._arguments, self._limit),
+            thought=thought or None,
+            decided_by=reply.span_id if reply else None,
+            decision_ms=reply.duration_ms if reply else None,
+        )
+
+
+def claim(run: Run, tool: Any, call_id: Any, arguments: Any = None) -> Request | None:
+    """Take the open request that a call answers. Ids alone do not settle it: models reuse them."""
+    found = [r for r in run.requests if (r.call_id == call_id if call_id and r.call_id else r.tool == tool)]
+    if len(found) > 1:
+        with suppress(Exception):  # an argument's own __eq__ may raise anything
+            found.sort(key=lambda request: (request.tool != tool, request.arguments != arguments))
+    for request in found:
+        if run.take(request):
+            return request
+    return None

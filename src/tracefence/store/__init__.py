@@ -1,0 +1,1 @@
+"""The log on disk: writing, rotating, compressing, indexing and reading its segments."""

@@ -1,0 +1,46 @@
+"""Random access to segments, keeping the last few stretches that had to be decompressed."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from tracefence.store.segments import Segment
+
+PAGE_SIZE = 512 * 1024
+PAGES_KEPT = 16
+
+
+class Pages:
+    """Neighbouring traces share their zstd frames, so reading them in a row decompresses each once."""
+
+    def __init__(self) -> None:
+        self._pages: OrderedDict[tuple[str, str, int], bytes] = OrderedDict()
+        self._mutex = threading.Lock()
+
+    def read(self, segment: Segment, stamp: str, ranges: Iterable[tuple[int, int]]) -> list[bytes]:
+        """The bytes from each start to each end. `stamp` changes when the file does."""
+        try:
+            file = segment.plain_path.open("rb", buffering=0)
+        except FileNotFoundError:
+            return [self._read_compressed(segment, stamp, start, end) for start, end in ranges]
+        with file:
+            return [file.read(end - file.seek(start)) for start, end in ranges]
+
+    def _read_compressed(self, segment: Segment, stamp: str, start: int, end: int) -> bytes:
+        pieces = []
+        for number in range(start // PAGE_SIZE, (end - 1) // PAGE_SIZE + 1):
+            base = number * PAGE_SIZE
+            pieces.append(self._page(segment, stamp, number)[max(start - base, 0) : end - base])
+        return b"".join(pieces)
+
+    def _page(self, segment: Segment, stamp: str, number: int) -> bytes:
+        key = (segment.name, stamp, number)
+        with self._mutex:
+            if key not in self._pages:
+                with segment.open() as file:
+                    file.seek(number * PAGE_SIZE)
+                    self._pages[key] = file.read(PAGE_SIZE)
+                if len(self._pages) > PAGES_KEPT:
+                    self._pages.popitem(last=False)
+            self._pages.move_to_end(key)
+            return self._pages[key]

@@ -1,0 +1,1 @@
+"""Lines in, trees out."""

@@ -1,0 +1,65 @@
+"""Traces written out: as their own lines, as call records, or as a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from tracefence.events.codec import FIRST_PREV, as_text, encode
+from tracefence.events.lines import FORMAT, Extract
+from tracefence.events.text import printable
+from tracefence.events.times import now
+from tracefence.store.source import Source
+from tracefence.traces.calls import CallRecord
+from tracefence.traces.trace import Trace
+
+MAX_CELL = 32_000  # Excel's limit is 32,767 characters; past it a row spills into the next
+
+
+def whole_log(source: Source) -> Iterator[bytes]:
+    """Every finished line, byte for byte, so that the copy verifies as the log does."""
+    for segment in source.segments():
+        yield from (block for _, block in segment.blocks() if block.endswith(b"\n"))
+
+
+def extract(traces: Iterable[Trace]) -> Iterator[bytes]:
+    """The lines of some traces, with all the content that they name, marked as forming no chain."""
+    written: set[str] = set()
+    key_ids: frozenset[str] | None = None
+    for trace in traces:
+        if key_ids is None or not trace.key_ids <= key_ids:
+            key_ids = trace.key_ids | (key_ids or frozenset())
+            yield (
+                encode(Extract(seq=0, ts=now(), prev=FIRST_PREV, format=FORMAT, key_ids=sorted(key_ids)))
+                + b"\n"
+            )
+        for event, line in trace.lines:
+            yield b"\n".join([*trace.contents.lines_named_by(event.full, written), line, b""])
+
+
+def json_lines(records: Iterable[Any]) -> Iterator[bytes]:
+    return (encode(record) + b"\n" for record in records)
+
+
+def csv_lines(
+    records: Iterable[Mapping[str, Any]], columns: Iterable[str] = CallRecord.__annotations__
+) -> Iterator[bytes]:
+    """UTF-8 with a byte order mark, without which Excel garbles Chinese."""
+    buffer = io.StringIO()
+    writer, names = csv.writer(buffer), list(columns)
+    writer.writerow(names)
+    yield buffer.getvalue().encode("utf-8-sig")
+    for record in records:
+        buffer.seek(0)
+        buffer.truncate()
+        writer.writerow([_cell(record[name]) for name in names])
+        yield buffer.getvalue().encode()
+
+
+def _cell(value: Any) -> str:
+    """Text that a spreadsheet will not run as a formula, nor a terminal as an escape code."""
+    text = printable(as_text(value))
+    if len(text) > MAX_CELL:
+        text = f"{text[:MAX_CELL]}<cut from {len(text)} characters>"
+    is_formula = text.lstrip()[:1] in tuple("=+-@＝＋－＠") or text[:1] == "\t"
+    return f"'{text}" if is_formula and isinstance(value, str) else text

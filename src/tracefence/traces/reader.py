@@ -1,0 +1,143 @@
+"""Finding and loading traces. Every analysis builds on this, wherever the log is kept."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+
+from tracefence.errors import LogError, TraceNotFound, did_you_mean
+from tracefence.events.lines import Line
+from tracefence.settings import Settings
+from tracefence.store.problems import Problem
+from tracefence.store.query import Filters, Query, parse_moment
+from tracefence.store.source import Source
+from tracefence.traces.calls import CallRecord
+from tracefence.traces.trace import Trace
+
+if TYPE_CHECKING:
+    from tracefence.masking import Masker
+
+HOW_TO_RECORD = (
+    "Record one with `tracefence run agent.py` or `tracefence.record()`, or try `tracefence demo`."
+)
+
+
+class Reader:
+    """Every call sees all that has been written so far. Threads may share one."""
+
+    def __init__(self, source: Source, settings: Settings) -> None:
+        self.source = source
+        self.settings = settings
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.source.close()
+
+    @cached_property
+    def masker(self) -> "Masker":
+        from tracefence.masking import Masker
+
+        return Masker(self.settings)
+
+    def trace(self, prefix: str | None = None) -> Trace:
+        """The trace whose id begins with `prefix`, or the latest."""
+        self.source.refresh()
+        wanted = (prefix or "").strip().lower().replace("-", "")
+        found = self.source.complete(wanted, 6) if wanted else list(islice(self.source.find(Query()), 1))
+        if len(found) == 1:
+            return self._load(found[0])
+        if found:
+            choices = ", ".join(trace_id[: len(wanted) + 6] for trace_id in found[:5]) + ", ..." * (
+                len(found) > 5
+            )
+            raise TraceNotFound(f"{prefix!r} begins several trace ids: {choices}. Type more of it.")
+        if not wanted or not self.source.complete("", 1):
+            raise TraceNotFound(f"There are no runs in {self.source.location}. {HOW_TO_RECORD}")
+        raise TraceNotFound(
+            f"No trace id in {self.source.location} begins with {prefix!r}. `tracefence ls` lists them."
+        )
+
+    def traces(
+        self,
+        *,
+        limit: int | None = None,
+        oldest_first: bool = False,
+        before: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> Iterator[Trace]:
+        """Traces, newest first, read one at a time. `before`, a trace id, continues an earlier listing."""
+        query = self.query(**filters)
+        self.source.refresh()
+        loaded = map(self._load, self.source.find(query, oldest_first=oldest_first, before=before))
+        return islice((t for t in loaded if t.events and query.status in (None, t.status)), limit)
+
+    def calls(self, *trace_ids: str, **filters: Unpack[Filters]) -> Iterator[CallRecord]:
+        """The record of each tool call, oldest trace first. With `tool`, of that tool's calls only."""
+        tools = self.query(**filters).tool
+        calls = (call for trace in self.select(*trace_ids, **filters) for call in trace.calls)
+        return (call for call in calls if not tools or call["tool_name"] in tools)
+
+    def select(self, *trace_ids: str, **filters: Unpack[Filters]) -> Iterable[Trace]:
+        """The named traces, or else those that the filters let through, oldest first."""
+        if not trace_ids:
+            return self.traces(oldest_first=True, **filters)
+        if any(filters.values()):
+            raise LogError("Give either trace ids or filters, not both.")
+        return {trace.trace_id: trace for trace in map(self.trace, trace_ids)}.values()
+
+    def export(
+        self,
+        *trace_ids: str,
+        format: Literal["events", "calls", "csv"] = "events",
+        **filters: Unpack[Filters],
+    ) -> Iterator[bytes]:
+        """The bytes of an export: of the named traces, of those filtered, or of the whole log."""
+        from tracefence.traces import export
+
+        if format in ("calls", "csv"):
+            return (export.csv_lines if format == "csv" else export.json_lines)(
+                self.calls(*trace_ids, **filters)
+            )
+        if format != "events":
+            raise LogError(f"{format!r} is not an export format. Use 'events', 'calls' or 'csv'.")
+        if trace_ids or any(filters.values()):
+            return export.extract(self.select(*trace_ids, **filters))
+        self.source.refresh()
+        return export.whole_log(self.source)
+
+    def follow(
+        self, *, from_start: bool = False, on_problem: Callable[[Problem], None] | None = None
+    ) -> Iterator[Line]:
+        """Lines as they are written, by any process, for ever."""
+        from tracefence.store.follow import Follower
+
+        return Follower(Path(self.source.location), from_start, on_problem).follow()
+
+    def problems(self, *, refresh: bool = True) -> list[Problem]:
+        """Torn and foreign lines, and gaps, each with its file and line."""
+        if refresh:
+            self.source.refresh()
+        return self.source.problems()
+
+    def query(self, **filters: Unpack[Filters]) -> Query:
+        given: dict[str, Any] = {name: value for name, value in filters.items() if value is not None}
+        for name in given.keys() - Filters.__annotations__.keys():
+            raise TypeError(f"{name!r} is not a filter.{did_you_mean(name, Filters.__annotations__)}")
+        for name in given.keys() & {"since", "until"}:
+            given[name] = parse_moment(given[name])
+        for name in given.keys() & {"session", "user", "tool", "tag"}:
+            given[name] = self._spellings(str(given[name]))
+        return Query(**given)
+
+    def _spellings(self, label: str) -> tuple[str, ...]:
+        """A user id that is an e-mail address or a phone number is in the log as its mask."""
+        return tuple({label, *self.masker.needles(label)})
+
+    def _load(self, trace_id: str) -> Trace:
+        return Trace(trace_id, self.source.load(trace_id))

@@ -1,0 +1,180 @@
+"""A run, put together from its lines. They may come in any order, twice, or not at all."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+from tracefence.errors import TracefenceError
+from tracefence.events.codec import BAD_LINE, as_text, decode_line
+from tracefence.events.lines import Content, Event, SpanEvent, TokenUsage
+from tracefence.events.messages import gist
+from tracefence.store.source import TraceLines
+from tracefence.traces.calls import CallRecord, call_record
+from tracefence.traces.contents import Contents
+from tracefence.traces.folding import is_wrapper
+from tracefence.traces.span import Span
+
+
+class Trace:
+    """`spans` is in tree order: each span, then those inside it, by start time."""
+
+    def __init__(self, trace_id: str, written: TraceLines) -> None:
+        self.trace_id = trace_id
+        self.key_ids = written.key_ids
+        self.contents = Contents(written.fetch_content)
+        self.lines = self._read(written.lines)
+        self.events = [event for event, _ in self.lines]
+        by_id: dict[str | None, Span] = {}
+        for event in self.events:
+            if isinstance(event, SpanEvent) and event.span_id not in by_id:
+                by_id[event.span_id] = Span(event, self.contents, written.live)
+        for event in self.events:
+            if span := by_id.get(event.span_id):
+                span.add(event)
+        self._by_id = by_id
+        self.roots = _link(by_id)
+        self.spans = [span for _, span in self.tree(wrappers=True)]
+        self.steps = [span for span in self.spans if not is_wrapper(span)]
+        for number, span in enumerate(self.steps, 1):
+            span.number = number
+
+    def __repr__(self) -> str:
+        return f"<Trace {self.trace_id} {self.status}, {len(self.spans)} spans>"
+
+    def _read(self, lines: list[bytes]) -> list[tuple[Event, bytes]]:
+        events = []
+        for line in dict.fromkeys(lines):
+            try:
+                decoded = decode_line(line)
+            except BAD_LINE:
+                continue  # the log's `problems` has it
+            if isinstance(decoded, Content):
+                self.contents.add(decoded, line)
+            elif isinstance(decoded, Event) and decoded.trace_id == self.trace_id:
+                events.append((decoded, line))
+        return sorted(events, key=lambda pair: (pair[0].ts, pair[0].seq))
+
+    def tree(self, *, wrappers: bool = False) -> Iterator[tuple[int, Span]]:
+        """Each step with its depth. What is inside a folded wrapper takes the wrapper's place."""
+        stack = [(0, root) for root in reversed(self.roots)]
+        while stack:
+            depth, span = stack.pop()
+            if wrappers or span.number:
+                yield depth, span
+                depth += 1
+            stack += [(depth, child) for child in reversed(span.children)]
+
+    def step(self, name: int | str) -> Span:
+        """A span by its step number, or by the start of its id."""
+        if span := self._by_id.get(str(name)):
+            return span
+        if str(name).isdecimal() and 1 <= int(name) <= len(self.steps):
+            return self.steps[int(name) - 1]
+        found = [span for span in self.spans if len(str(name)) >= 4 and span.span_id.startswith(str(name))]
+        if len(found) != 1:
+            raise TracefenceError(
+                f"Trace {self.trace_id[:8]} has no step {name!r}. "
+                f"Give a number from 1 to {len(self.steps)}, or a span id."
+            )
+        return found[0]
+
+    def of_kind(self, kind: str) -> list[Span]:
+        """The `tool`, `llm`, `retriever` or `chain` spans, in the order that they began."""
+        return [span for span in self._by_id.values() if span.kind == kind]
+
+    @cached_property
+    def calls(self) -> list[CallRecord]:
+        return [call_record(span) for span in self.of_kind("tool")]
+
+    @property
+    def name(self) -> str:
+        return self.roots[0].name if self.roots else ""
+
+    @property
+    def status(self) -> str:
+        """That of its run; where several share the trace id, of one still open, or else of the last."""
+        runs = [root for root in self.roots if root.parent_span_id is None] or self.roots
+        still_open = [root for root in runs if root.end is None]
+        return (still_open or runs)[-1].status if runs else "unfinished"
+
+    @property
+    def lost_beginning(self) -> bool:
+        """Whether its first lines are not in the log: pruned, lost, or on another machine."""
+        return not self.roots or any(root.start is None or root.parent_span_id for root in self.roots)
+
+    @property
+    def start_time(self) -> datetime:
+        return self.roots[0].start_time if self.roots else datetime.fromisoformat(self.events[0].ts)
+
+    @property
+    def duration_ms(self) -> float | None:
+        if not self.roots or any(root.end is None for root in self.roots):
+            return None
+        ends = (root.start_time + timedelta(milliseconds=root.duration_ms or 0) for root in self.roots)
+        return round((max(ends) - self.start_time) / timedelta(milliseconds=1), 3)
+
+    @property
+    def session_id(self) -> str | None:
+        return self._first("session_id")
+
+    @property
+    def user_id(self) -> str | None:
+        return self._first("user_id")
+
+    @property
+    def question(self) -> str | None:
+        """A preview of what the run was asked."""
+        return next(filter(None, (root.field("question") for root in self.roots)), None)
+
+    @property
+    def answer(self) -> str | None:
+        """What the run answered, in full."""
+        root = next((root for root in reversed(self.roots) if root.field("answer")), None)
+        if root is None or root.end is None:
+            return None
+        clipped = not root.end.clipped.keys().isdisjoint(("answer", "output", "tool_output"))
+        return gist(root.output, "assistant") if clipped and root.is_whole else as_text(root.field("answer"))
+
+    @property
+    def error(self) -> str | None:
+        return self.roots[-1].error if self.roots else None
+
+    @cached_property
+    def token_usage(self) -> TokenUsage | None:
+        known = [usage for root in self.roots if (usage := root.token_usage)]
+        return sum(known[1:], known[0]) if known else None
+
+    def summary(self) -> dict[str, Any]:
+        """One row of a list of runs."""
+        usage = self.token_usage
+        return {
+            "trace_id": self.trace_id,
+            "session_id": self.session_id,
+            "user_id": self.user_id,
+            "status": self.status,
+            "name": self.name,
+            "start_time": self.roots[0].start_ts if self.roots else self.events[0].ts,
+            "duration_ms": self.duration_ms,
+            "question": self.question,
+            "model_calls": len(self.of_kind("llm")),
+            "tool_calls": len(self.of_kind("tool")),
+            "token_usage": usage and {"input": usage.input, "output": usage.output},
+        }
+
+    def _first(self, label: str) -> str | None:
+        return next(filter(None, (getattr(span.start, label, None) for span in self.spans)), None)
+
+
+def _link(spans: dict[str | None, Span]) -> list[Span]:
+    """Hang each span under its parent, and return those left at the top."""
+    roots = []
+    for span in sorted(spans.values(), key=lambda span: span.start_ts):
+        parent = spans.get(span.parent_span_id)
+        # A span with no children yet cannot be its own ancestor, which spares the walk up.
+        if parent is None or parent is span or (span.children and span in parent.ancestors()):
+            roots.append(span)
+        else:
+            span.parent = parent
+            parent.children.append(span)
+    return roots
