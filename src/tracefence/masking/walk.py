@@ -2,22 +2,32 @@
 
 from typing import Any
 
-from tracefence.masking.masker import Masker
-from tracefence.settings import load_settings
+from tracefence.masking.declared import DECLARED, call_in, spans_in_arguments, spans_in_text
+from tracefence.masking.fields import FieldMasking, name_of_pair
+from tracefence.masking.known import Known, find_known, spellings
+from tracefence.masking.masker import CACHE_SIZE, Masker
+from tracefence.masking.names import REFERENCE, field_named, spelling
+from tracefence.masking.rule import Span
+
+_VALUE_KEYS = frozenset({"value", "Value", "val", "ParameterValue"})
+_MOST_REMEMBERED = 256
 
 
 class Walk:
     """One pass over nested values, which collects the kinds that it masks.
 
     The recorder extends it to turn any object into JSON in the same pass, so every child goes
-    through `value`, every key through `key`, and all free text through `string`.
+    through `value`, every key through `key`, and all free text through `string`. Limits on
+    cycles, depth and size are for the subclass to set.
     """
 
     def __init__(self, masker: Masker, memory: dict[str, Any] | None = None) -> None:
+        masker.notice_environment()
         self.masker = masker
         self.kinds: set[str] = set()
         # Shared by the walks of one trace, for what one event teaches about the next.
         self.memory = {} if memory is None else memory
+        self.declared: frozenset[str] = frozenset()  # of the tool whose arguments the walk is inside
 
     def value(self, value: Any) -> Any:
         kind = type(value)
@@ -35,7 +45,10 @@ class Walk:
 
     def text(self, text: str) -> str:
         """`text` masked, always as a plain string."""
-        masked, kinds = self.masker.text(text)
+        if (DECLARED or self.memory) and (spans := self._learned_spans(text)):
+            masked, kinds = self.masker.text_with(text, spans)
+        else:
+            masked, kinds = self.masker.text(text)
         if kinds:
             self.kinds |= kinds
         return masked
@@ -44,25 +57,129 @@ class Walk:
         return self.text(text)
 
     def integer(self, number: int) -> Any:
-        return number
+        """`number`, or its mask if it is a mobile, ID or card number."""
+        if not 10**10 <= number < 10**19:
+            return number
+        masked = self.text(digits := str(number))
+        return number if masked is digits else masked
 
     def key(self, key: Any) -> Any:
-        return self.text(key) if isinstance(key, str) else key
+        if isinstance(key, str):
+            return self.text(key)
+        return self.integer(key) if type(key) is int else key
 
     def mapping(self, mapping: dict[Any, Any]) -> Any:
-        return {self.key(key): self.value(item) for key, item in mapping.items()}
+        if self.masker.plain_keys.issuperset(mapping) and not (
+            DECLARED and (self.declared or call_in(mapping))
+        ):
+            masked = {self.key(key): self.value(item) for key, item in mapping.items()}
+            if len(masked) == len(mapping):
+                return masked
+        return self._mapping_by_names(mapping)
 
     def sequence(self, items: list[Any]) -> Any:
+        if len(items) > 1 and type(items[0]) in (str, bytes):
+            items = FieldMasking(self).in_sequence(items)
         return [self.value(item) for item in items]
 
     def arguments(self, tool_name: str, arguments: dict[Any, Any]) -> Any:
         """A tool's arguments, with the fields that it declared sensitive masked too."""
-        return self.mapping(arguments)
+        if tool_name not in DECLARED:
+            return self.mapping(arguments)
+        outer, self.declared = self.declared, DECLARED[tool_name]
+        try:
+            # An agent that works in text gives its tool one string, which has no field's name.
+            if len(arguments) == 1 and (key := next(iter(arguments))) in ("input", "__arg1"):
+                arguments = {key: self._text_arguments(tool_name, arguments[key])}
+            return self.mapping(arguments)
+        finally:
+            self.declared = outer
 
     def other(self, value: Any) -> Any:
         return value
 
+    def remember(self, value: str, kind: str) -> None:
+        """Mask `value` wherever the rest of the trace repeats it."""
+        known: Known = self.memory.get("masked values", {})
+        if value not in known and len(value) >= (4 if value.isascii() else 2):
+            # Replaced, not changed, as another thread may be reading it.
+            self.memory["masked values"] = dict(
+                [*(known | spellings(value, kind)).items()][-_MOST_REMEMBERED:]
+            )
 
-def redact(value: Any) -> Any:
-    """The default masking of a string or a nested value, in the same shape."""
-    return Walk(Masker(load_settings())).value(value)
+    def _learned_spans(self, text: str) -> list[Span]:
+        spans = spans_in_text(text) if DECLARED and len(text) > 12 else []
+        for start, end, kind in spans:
+            self.remember(text[start:end], kind)
+        known = self.memory.get("masked values")
+        return spans + find_known(text, known) if known else spans
+
+    def _text_arguments(self, tool_name: str, text: Any) -> Any:
+        if not isinstance(text, str) or not (spans := spans_in_arguments(tool_name, text)):
+            return text
+        for start, end, kind in spans:
+            self.remember(text[start:end], kind)
+        masked, kinds = self.masker.text_with(text, spans)
+        self.kinds |= kinds
+        return masked
+
+    def _mapping_by_names(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
+        tool_name, argument_keys = (call_in(mapping) if DECLARED else None) or ("", [])
+        # The fields that their names pick out go first, so that their neighbours cannot repeat them.
+        done = {}
+        for key in argument_keys:
+            if type(item := mapping[key]) is dict:
+                done[key] = self._nested_arguments(tool_name, item)
+            else:
+                done[key] = self.value(self._text_arguments(tool_name, item))
+        plain = self.masker.plain_keys
+        for key, item in mapping.items():
+            if (self.declared or key not in plain) and key not in done:
+                name = name_of_pair(mapping) if key in _VALUE_KEYS else key
+                if isinstance(name, str | bytes) and (named := self._named(name, item, mapping)):
+                    done[key] = named[0]
+        masked: dict[Any, Any] = {}
+        for key, item in mapping.items():
+            new_key = self.key(key)
+            if new_key in masked:
+                new_key = f"{new_key}#{len(masked) + 1}"
+                while new_key in masked:
+                    new_key += "#"
+            masked[new_key] = done[key] if key in done else self.value(item)
+        return masked
+
+    def _nested_arguments(self, tool_name: str, arguments: dict[Any, Any]) -> Any:
+        """As `arguments`, but by way of `value`, where a subclass looks for cycles."""
+        if len(arguments) == 1 and type(next(iter(arguments.values()))) is str:
+            return self.arguments(tool_name, arguments)
+        outer, self.declared = self.declared, DECLARED[tool_name]
+        try:
+            return self.value(arguments)
+        finally:
+            self.declared = outer
+
+    def _named(self, key: str | bytes, item: Any, mapping: dict[Any, Any]) -> tuple[Any] | None:
+        """The masked value in a tuple, if the name has a bearing on it."""
+        name = key if isinstance(key, str) else key.decode("latin-1")
+        if len(name) > 200:
+            return None
+        custom = self.masker.custom
+        if (self.declared or custom.functions) and (
+            (spelled := spelling(name)) in self.declared or spelled in custom.functions
+        ):
+            return (self.value(FieldMasking(self).chosen(spelled, item)),)
+        field = field_named(name)
+        if field is None:
+            if name not in _VALUE_KEYS and name is key:
+                if len(self.masker.plain_keys) >= CACHE_SIZE:
+                    self.masker.plain_keys.clear()
+                self.masker.plain_keys.add(name)
+            return None
+        if field is REFERENCE:
+            number = (type(item) is int and 10**10 <= item < 2**63) or (
+                type(item) is str and 10 < len(item) < 20 and item.isdigit()
+            )
+            return (item,) if number and not custom.finds and not self.memory else None
+        if name == "token" and "logprob" in mapping:
+            return None
+        return (self.value(FieldMasking(self).named(field, item)),)

@@ -1,0 +1,117 @@
+"""Credentials that their place gives away: in a URL, a header, a command or a statement."""
+
+import re
+from collections.abc import Iterable
+
+from tracefence.masking.rule import QUOTE, Regex, Rule, Span, starts_word
+from tracefence.masking.values import Doubt, is_secret
+
+
+def place(kind: str, clues: Iterable[str], pattern: str, doubt: Doubt = Doubt.NONE) -> Rule:
+    """The last group of `pattern` to match is the value."""
+
+    def read(match: re.Match[str], spans: list[Span]) -> int:
+        group = match.lastindex or 0
+        if match[0][0].isalpha() and not starts_word(match.string, match.start()):
+            return 0
+        if is_secret(match[group], doubt):
+            spans.append((*match.span(group), kind))
+        return match.end()
+
+    return Rule(clues, pattern, read)
+
+
+_IN_URL = r"""[^\s/"'<>\\\u2000-\uffff]"""
+_USER = r"""[^\s/:"'<>\\?#,]"""
+_ARGUMENT = rf"""(?:{QUOTE}([^\n]{{1,200}}?){QUOTE}(?![\w])|(?!-)((?:[^\s"'`\\\u2000-\uffff]){{1,200}}))"""
+_LITERAL = rf"""{QUOTE}([^\n"']{{1,200}}?){QUOTE}"""
+_OPTIONS = r"(?:[^\n|;&]{0,200}?)"
+_COOKIE = Regex(
+    r"""([\w.%$\[\]-]{1,80})=(?:\\?"(?=[\w-]+\\?"))?([^\s;,"'\\\u2000-\uffff]*)(?:\\?"(?=;))?(; ?)?"""
+)
+_COOKIE_ATTRIBUTES = frozenset(["path", "domain", "expires", "max-age", "samesite", "priority", "version"])
+_SESSION_COOKIE = Regex(r"(?i)sess|sid|auth|token|jwt|login|remember")
+
+
+def cookie_spans(text: str, position: int) -> list[Span]:
+    """The values in `name=value; name=value`, but for attributes and short settings such as lang=en."""
+    spans = []
+    while cookie := _COOKIE.match(text, position):
+        name, value, more = cookie.groups()
+        doubt = Doubt.NONE if _SESSION_COOKIE.search(name) else Doubt.SOME
+        if name.lower() not in _COOKIE_ATTRIBUTES and is_secret(value, doubt):
+            spans.append((*cookie.span(2), "cookie"))
+        if not more:
+            break
+        position = cookie.end()
+    return spans
+
+
+def _cookies(match: re.Match[str], spans: list[Span]) -> int:
+    found = cookie_spans(match.string, match.end())
+    spans += found
+    return found[-1][1] if found else 0
+
+
+RULES = [
+    # A password may hold a raw @, # or /, but host:8080/a@b is a port and a path.
+    place(
+        "password",
+        ["://", r":\/\/"],
+        rf":\\?/\\?/{_USER}{{0,100}}+:(?!\d{{1,5}}(?:[/?,]|\\))"
+        rf"""({_IN_URL}{{1,256}}|[^\s"'<>\\@]{{1,64}})@(?=[\w\[$%{{/])""",
+    ),
+    place("token", ["://"], r"://([\w-]{20,256}+)(?::|:x-oauth-basic)?@", Doubt.MUCH),
+    place("password", [":thin:"], r":thin:\w{1,64}/([^\s@]{1,100})@"),
+    place(
+        "token",
+        ["bearer ", "bearer%20"],
+        r"(?i)bearer(?: +|%20)((?:[\w.~+/=|:%-]){6,}+(?<![.:]))",
+        Doubt.SOME,
+    ),
+    place("password", ["basic "], r"Basic ((?=[\w+/]*[a-z][A-Z0-9])[A-Za-z0-9+/]{12,}+=*)", Doubt.SOME),
+    place(
+        "secret",
+        ["signature=", "sig=", "sign="],
+        r"""(?i)(?:(?<=[?&;,\s-])|(?<=u0026)|(?<=oauth_)|^)(?:signature|sign?)=(?:\\?")?([\w%+/=-]{16,}+)""",
+        Doubt.SOME,
+    ),
+    place(
+        "api_key", ["?key=", "&key=", "appid="], r"(?:[?&]key|appid)=((?:[0-9a-f]{32}|[0-9A-Za-z-]{35,36}))\b"
+    ),
+    place("token", ["?code=", "&code="], r"[?&]code=([\w%./=-]{20,}+)", Doubt.MUCH),
+    Rule(["cookie"], rf"(?i)cookies?{QUOTE}?]?(?: ?[:=,：] ?| )\[?b?{QUOTE}?(?=[\w.%$-]{{1,80}}=)", _cookies),
+    Rule([" -b "], rf" -b {QUOTE}(?=[\w.-]{{1,80}}=)", _cookies),
+    place(
+        "password",
+        [" -u ", " --user", "--proxy-user"],
+        rf""" ?-[\w-]+[ =]{QUOTE}?[\w.@+-]{{1,80}}:(?!\d{{1,5}}\b(?!\S))(?!//)([^\s"'\\]{{3,200}})""",
+    ),
+    place("password", ["mysql", "mariadb"], rf"(?:mysql|mariadb)\w{{0,10}} {_OPTIONS}(?<= )-p{_ARGUMENT}"),
+    place(
+        "password",
+        ["sshpass", "docker login", "podman login", "az login", "mongo", "sqlcmd", "oc login", "mosquitto_"],
+        rf"(?:sshpass|\w+ login|mongo(?:sh|dump|restore|export|import)?|sqlcmd|mosquitto_[ps]ub) "
+        rf"{_OPTIONS}(?<= )-[pP] ?(?!\d{{4,5}}\b){_ARGUMENT}",
+    ),
+    place("password", ["redis-cli"], rf"redis-cli {_OPTIONS}(?<= )-a {_ARGUMENT}"),
+    place("password", ["identified "], rf"(?i)identified (?:with \w+ )?by {_LITERAL}"),
+    place("password", [" password '"], rf" (?:PASSWORD|(?<=with )password) {_LITERAL}"),
+    place(
+        "password",
+        ["auth=(", "auth = (", "basicauth(", "digestauth(", "login("],
+        rf"(?i)(?:auth ?= ?|\w+)\([^,()\n]{{1,80}}, ?{_LITERAL}\)",
+    ),
+    place("password", ["httpbasicauth("], rf"HTTPBasicAuth\([^,()\n]{{1,80}}, ?{_LITERAL}\)"),
+]
+
+
+def _go_dsn(match: re.Match[str], spans: list[Span]) -> int:
+    at = match.start()
+    if (login := _LOGIN.search(match.string, max(at - 100, 0), at)) and is_secret(login[1], Doubt.NONE):
+        spans.append((*login.span(1), "password"))
+    return 0
+
+
+_LOGIN = Regex(r"""\w:(?!//)([^\s:"']+)$""")
+RULES.append(Rule(["@tcp(", "@unix("], "", _go_dsn))

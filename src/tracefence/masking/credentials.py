@@ -1,0 +1,159 @@
+"""Credentials that their shape gives away. To add one, add a line to RULES."""
+
+import re
+
+from tracefence.masking.rule import Regex, Rule, Span, starts_word
+from tracefence.masking.values import is_placeholder, is_words
+
+
+def shape(kind: str, prefixes: str, rest: str) -> Rule:
+    """A credential that starts a word with one of the space-separated `prefixes`."""
+
+    def read(match: re.Match[str], spans: list[Span]) -> int:
+        if not starts_word(match.string, match.start()):
+            return 0
+        if not (whole := pattern.match(match.string, match.end())):
+            return 0
+        body = whole[0]
+        if not (_is_name(body) or is_placeholder(body)):
+            spans.append((match.start(), whole.end(), kind))
+            if paired := _PAIRED_SECRET.match(match.string, whole.end()) if match[0] in _KEY_IDS else None:
+                spans.append((*paired.span(1), "secret"))
+        return whole.end()
+
+    pattern = Regex(rest)
+    return Rule(prefixes.split(), "|".join(map(re.escape, prefixes.split())), read)
+
+
+def _is_name(body: str) -> bool:
+    """As in sk-learn-compatible-estimators."""
+    return not body.isalnum() and (body.islower() or body.isupper()) and is_words(body.rstrip("0123456789-_"))
+
+
+# A cloud's key id is often followed by its secret, which has no shape of its own.
+_KEY_IDS = ("AKIA", "ASIA", "LTAI", "AKID", "AKLT")
+_PAIRED_SECRET = Regex(
+    r"""(?:[\s,:;|/"'，]|\\[nt"]){1,12}(?=[^\sA-Z]*[A-Z])(?=[^\sa-z]*[a-z])([A-Za-z0-9/+]{30,60}=*)(?![\w=:])"""
+)
+
+_BREAK = r"(?:\s|\\+[nr])"
+_KEY_BODY = Regex(
+    # Whole, with whatever quoting and wrapping it has met; or cut off, as far as it looks like a key.
+    r"(?:[^-]|-(?!----)){16,16000}+-----END[A-Z0-9 ]{0,40}-----"
+    rf"|(?:{_BREAK}*+(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{{1,80}})*+"
+    rf"(?:(?:{_BREAK}|[\"'>])*+(?:[A-Za-z0-9+/=]|\\/){{16,}}+)++(?:{_BREAK}++[A-Za-z0-9+/=]{{1,15}}(?![^\n\"'\\.…]))?"
+    rf"|{_BREAK}++[A-Za-z0-9+/=]{{4,15}}$"
+)
+_KEY_MATERIAL = Regex(r"[A-Za-z0-9+/]{12}|[A-Za-z0-9+/]{4}$")
+_KEY_TAIL = Regex(
+    r"(?:[\s=]|[nr]\\+)*+[A-Za-z0-9+/]*+(?:(?:\s|[nr]\\+)++(?:(?![nr]\\)[A-Za-z0-9+/]){16,}+)*+"
+)
+
+
+def _private_key(match: re.Match[str], spans: list[Span]) -> int:
+    body = _KEY_BODY.match(match.string, match.end())
+    if not body or not _KEY_MATERIAL.search(body[0]):
+        return 0
+    spans.append((match.start(), body.end(), "private_key"))
+    return body.end()
+
+
+def _end_of_private_key(match: re.Match[str], spans: list[Span]) -> int:
+    """A key whose beginning was cut off, as by `tail`, is read backwards."""
+    start = match.start()
+    if not any(end > start for _, end, _ in spans[-50:]):
+        tail = _KEY_TAIL.match(match.string[max(start - 13_000, 0) : start][::-1])
+        if tail and len(tail[0].strip()) >= 24:
+            spans.append((start - tail.end(), match.end(), "private_key"))
+    return match.end()
+
+
+def _after_prefix(match: re.Match[str], spans: list[Span]) -> int:
+    if not is_placeholder(match["value"]):
+        spans.append((*match.span("value"), "token"))
+    return match.end()
+
+
+def _ending(kind: str, clues: str, ending: str, beginning: str) -> Rule:
+    """A credential whose only clue is in its middle."""
+
+    def read(match: re.Match[str], spans: list[Span]) -> int:
+        start = match.start()
+        if found := before.search(match.string, max(start - 100, 0), start):
+            spans.append((found.start(), match.end(), kind))
+        return match.end()
+
+    before = Regex(f"(?:{beginning})$")
+    return Rule(clues.split(), ending, read)
+
+
+_A = "[A-Za-z0-9]"
+_B = "[A-Za-z0-9_-]"
+_HEX = "[0-9a-f]"
+
+RULES = [
+    # Models. "sk-" covers OpenAI, Anthropic, DeepSeek, DashScope, Moonshot, OpenRouter, Langfuse and more.
+    shape("api_key", "sk-", f"{_B}{{16,}}"),
+    shape("api_key", "gsk_ xai- pplx- csk- fw_ r8_ tgp_v1_ nvapi- sk_ esecret_", f"{_B}{{22,}}"),
+    shape("api_key", "AIza", f"{_B}{{30,}}"),
+    shape("api_key", "ABSK bedrock-api-key-", "[A-Za-z0-9+/]{60,}=*"),
+    shape("api_key", "bce-v3/", f"ALTAK-{_A}{{16,}}/{_A}{{20,}}"),
+    shape("token", "hf_ api_org_", f"{_A}{{30,}}"),
+    # The tools of agents: LangSmith, Tavily, Pinecone, Jina, Firecrawl, E2B, Voyage, LlamaCloud, Apify.
+    shape("api_key", "lsv2_ ls__ tvly- pcsk_ jina_ e2b_ llx- apify_api_ wandb_v1_ pylf_v", f"{_B}{{24,}}"),
+    shape("api_key", "fc-", f"{_HEX}{{32}}(?!{_B})"),
+    shape("api_key", "pa-", f"{_B}{{43}}(?!{_B})"),
+    # Clouds.
+    shape("api_key", "AKIA ASIA ABIA", f"[A-Z0-9]{{16}}(?!{_A})"),
+    shape("api_key", "LTAI", f"{_A}{{12,26}}(?!{_A})"),
+    shape("api_key", "AKID AKLT", f"{_B}{{28,}}"),
+    shape("token", "IQoJb3JpZ2lu FwoGZXIvYXdz", "[A-Za-z0-9+/%]{40,}=*"),
+    shape("token", "ya29. 1//0", "[A-Za-z0-9_.-]{30,}(?<![.])"),
+    shape("secret", "GOCSPX-", f"{_B}{{24,}}"),
+    _ending("secret", "0Q~", r"\dQ~[\w~.-]{31,34}", r"[\w~.]{3}"),
+    _ending("api_key", "JQQJ99", f"JQQJ99{_A}{{26,}}=*", f"{_A}{{52}}"),
+    _ending("api_key", "+ASt", r"\+ASt[A-Za-z0-9+/]{6}==", "[A-Za-z0-9+/]{76}"),
+    shape("token", "dop_v1_ doo_v1_ dor_v1_ dapi sbp_", f"{_HEX}{{32,}}"),
+    shape("token", "hvs. hvb. dp.pt. dp.st. sb_secret_ pscale_tkn_ pscale_pw_ tskey- nfp_", f"{_B}{{24,}}"),
+    # Code and packages.
+    shape("token", "ghp_ gho_ ghu_ ghs_ ghr_ npm_", f"{_A}{{20,}}"),
+    shape("token", "github_pat_ dckr_pat_ pypi-AgE rubygems_ sqp_ squ_ sqa_", f"{_B}{{20,}}"),
+    shape("token", "glpat- gldt- glrt- glptt- glcbt- gloas-", rf"{_B}{{20,}}(?:\.\w\w\.\w{{9}})?"),
+    shape("token", "ATATT3 ATCTT3 sntrys_ sntryu_ glsa_ glc_", "[A-Za-z0-9_=+/-]{30,}"),
+    shape("api_key", "PMAK- NRAK- lin_api_ figd_", f"{_B}{{24,}}"),
+    # Messaging, documents and payments.
+    shape("token", "xoxa- xoxb- xoxc- xoxd- xoxe- xoxp- xoxr- xoxs- xapp-", "[A-Za-z0-9%-]{16,}"),
+    shape("api_key", "sk_live_ sk_test_ rk_live_ rk_test_", f"{_A}{{10,}}"),
+    shape("secret", "whsec_", "[A-Za-z0-9+/]{24,}=*"),
+    shape("token", "shpat_ shpss_ shpca_ shppa_ sq0atp- sq0csp- xkeysib- pat-na1- pat-eu1-", f"{_B}{{22,}}"),
+    shape("token", "ntn_", f"{_A}{{40,}}"),
+    Rule(["secret_"], f"(?P<value>secret_{_A}{{43}})(?!{_A})", _after_prefix),
+    shape("api_key", "SG.", rf"{_B}{{16,}}\.{_B}{{30,}}"),
+    shape("api_key", "key-", f"{_HEX}{{32}}(?!{_B})"),
+    _ending("api_key", "-us0", rf"-us\d\d?(?!{_A})", f"{_HEX}{{32}}"),
+    _ending("token", ":AA", f":AA{_B}{{30,}}", r"\d{8,10}"),
+    Rule(
+        ["hooks.slack.com/", "/api/webhooks/", "/bot/v2/hook/"],
+        r"(?:hooks.slack.com/\w+|/api/webhooks/\d+|/bot/v2/hook)/(?P<value>[\w/-]{20,})",
+        _after_prefix,
+    ),
+    # Formats.
+    shape("jwt", "eyJ", rf"{_B}{{8,2000}}+=*(?:\.{_B}*\.{_B}+\.{_B}+\.{_B}+|\.{_B}{{2,}}=*(?:\.{_B}+)?)"),
+    shape("private_key", "AGE-SECRET-KEY-1", "[A-Z0-9]{50,}"),
+    shape("private_key", "LS0tLS1CRUdJTiBSU0EgUFJJVkFURS LS0tLS1CRUdJTiBQUklWQVRF", "[A-Za-z0-9+/]{40,}=*"),
+    shape("password", "$2a$ $2b$ $2y$", r"\d\d\$[A-Za-z0-9./]{53}"),
+    Rule(["-----BEGIN"], "-----BEGIN[A-Z0-9 ]{0,20} PRIVATE KEY(?: BLOCK)?-----", _private_key),
+    Rule(["-----END"], "-----END[A-Z0-9 ]{0,20} PRIVATE KEY(?: BLOCK)?-----", _end_of_private_key),
+]
+
+_HEX_AS_ZERO = bytes.maketrans(b"123456789abcdef", b"0" * 15)
+_ZHIPU_OUTLINE = b"0" * 32 + b"."
+_ZHIPU = Regex(rf"{_HEX}{{32}}\.({_A}{{16}})(?!{_A})")
+
+
+def find_without_clue(text: str, start: int, end: int, data: bytes, spans: list[Span]) -> None:
+    """Zhipu's keys have no fixed text in them, so they are sought by their outline in `data`."""
+    if _ZHIPU_OUTLINE in data.translate(_HEX_AS_ZERO):
+        for match in _ZHIPU.compiled.finditer(text, start, end + 1):
+            if not is_words(match[1]) or not match[1].islower():
+                spans.append((*match.span(), "api_key"))

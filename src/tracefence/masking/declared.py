@@ -1,0 +1,94 @@
+"""The fields that a tool has declared sensitive, and the calls of such a tool."""
+
+import functools
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from tracefence.masking.custom import named_values, names_pattern
+from tracefence.masking.masks import SENSITIVE, is_mask
+from tracefence.masking.names import spelling
+from tracefence.masking.rule import Regex, Span
+
+T = TypeVar("T")
+
+DECLARED: dict[str, frozenset[str]] = {}
+
+# The keys under which each family of agents puts a call's tool and its arguments.
+_CALLS = {
+    "name": ("args", "arguments", "input", "partial_json"),
+    "tool": ("tool_input",),
+    "tool_name": ("input_params", "args", "arguments"),
+    "action": ("action_input",),
+}
+_REACT_INPUT = Regex(r"""[\s*`]*Action\s*\d*\s*Input\s*\d*\s*:[ *]*"?([^\n]*?)"?[ \r]*(?:\n|$)""")
+
+
+def declare_sensitive(tool_name: str, fields: Iterable[str]) -> None:
+    """Have these arguments of a tool masked from now on, in every call of it in this process."""
+    names = [fields] if isinstance(fields, str) else list(fields)
+    if not all(isinstance(name, str) and spelling(name) for name in names):
+        raise TypeError('Sensitive fields are given by name, as in @sensitive("address", "salary").')
+    if names:
+        DECLARED[tool_name] = DECLARED.get(tool_name, frozenset()) | frozenset(map(spelling, names))
+
+
+def sensitive(*fields: str) -> Callable[[T], T]:
+    """Decorate a function or a tool object, to have these arguments of it masked."""
+    if not fields or not all(isinstance(field, str) for field in fields):
+        raise TypeError('Name the fields to mask, as in @sensitive("address", "salary").')
+
+    def declare(tool: T) -> T:
+        name = getattr(tool, "name", None) or getattr(tool, "__name__", None)
+        if not isinstance(name, str):
+            raise TypeError(f"@sensitive needs a function or a tool with a name, not {type(tool).__name__}.")
+        declare_sensitive(name, fields)
+        return tool
+
+    return declare
+
+
+def call_in(mapping: dict[Any, Any]) -> tuple[str, list[str]] | None:
+    """If `mapping` is a call of a tool with declared fields: the tool, and the keys of its arguments."""
+    for key, argument_keys in _CALLS.items():
+        name = mapping.get(key)
+        if type(name) is str and name in DECLARED:
+            return name, [key for key in argument_keys if key in mapping]
+    return None
+
+
+def spans_in_arguments(tool_name: str, text: str) -> list[Span]:
+    """The declared fields in arguments that are text: JSON, whole or broken, or else one bare value."""
+    if text.lstrip().startswith("{"):
+        return _fields_in(text, DECLARED[tool_name])
+    return [(0, len(text), SENSITIVE)] if text and not is_mask(text) else []
+
+
+def spans_in_text(text: str) -> list[Span]:
+    """The declared fields in calls that are written out as text, as a ReAct agent writes them."""
+    spans = []
+    for name, fields in DECLARED.copy().items():
+        if name in text:
+            spans += _fields_in(text, fields, quoted_only=True)
+            for mention in re.finditer(re.escape(name), text):
+                given = _REACT_INPUT.match(text, mention.end())
+                if given and given[1] and not given[1].startswith("{") and not is_mask(given[1]):
+                    spans.append((*given.span(1), SENSITIVE))
+    return spans
+
+
+def _fields_in(text: str, fields: frozenset[str], quoted_only: bool = False) -> list[Span]:
+    values = named_values(text, _pattern(fields))
+    if quoted_only:  # not the tool's signature or schema in a prompt
+        values = [value for value in values if _is_literal(text, value[0])]
+    return [(start, end, SENSITIVE) for start, end, _ in values]
+
+
+def _is_literal(text: str, start: int) -> bool:
+    if _SCHEMA_KEY.search(text, max(start - 20, 0), start):
+        return False
+    return text[start - 1] in "\"'>" or text[start].isdigit()
+
+
+_SCHEMA_KEY = Regex(r"""["'](?:type|title|description)\\*["']: ?\\*["']$""")
+_pattern = functools.lru_cache(maxsize=256)(names_pattern)

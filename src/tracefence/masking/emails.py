@@ -1,0 +1,49 @@
+"""E-mail addresses, read outwards from the @ so that the work is linear."""
+
+import re
+
+from tracefence.masking.rule import ALPHANUMERIC, Regex, Rule, Span, run_start
+
+_ACCENTED = "".join(map(chr, range(0xC0, 0x180))).replace("×", "").replace("÷", "")
+_LOCAL = ALPHANUMERIC + "._+-" + _ACCENTED
+_FILE_TYPES = frozenset(
+    ["png", "jpg", "jpeg", "gif", "svg", "webp", "js", "ts", "css", "json", "py", "txt", "service", "tgz"]
+)
+_IN_URLS = ("password", "token")
+_LOGIN = Regex(r"(?://|\b(?:ssh|scp|sftp|rsync) (?:-\w+ (?:\S+ )?)*)$")
+_CHINESE_NAME = Regex(r"(?<![\u4e00-\u9fff])[\u4e00-\u9fff]{1,4}$")
+
+
+def _address(match: re.Match[str], spans: list[Span]) -> int:
+    text, (at, end) = match.string, match.span()
+    if match["top"].lower() in _FILE_TYPES or (spans and spans[-1][1] == at and spans[-1][2] in _IN_URLS):
+        return end
+    start = run_start(text, at, _LOCAL, 128)
+    while start > 1 and (
+        (text[start - 1] == "'" and text[start - 2] in "oOdD" and not text[start - 3 : start - 2].isalpha())
+        or (start < at and text[start - 4 : start - 1].upper() == "%2B")
+    ):
+        start = run_start(text, start - (1 if text[start - 1] == "'" else 3), _LOCAL, 32)
+    while start < at and text[start] in ".+-":
+        start += 1
+    if start == at and (name := _CHINESE_NAME.search(text, max(at - 5, 0), at)):
+        start = name.start()
+    if start >= at or text[start:at] == "git" or text.startswith((":/", ":~"), end):
+        return end
+    if not (text[start - 1] in "/ " and _is_login(text[max(start - 40, 0) : start])):
+        spans.append((start, end, "email"))
+    return end
+
+
+def _is_login(before: str) -> bool:
+    return ("ssh " in before or "scp " in before or before.endswith("//")) and bool(_LOGIN.search(before))
+
+
+RULES = [
+    Rule(
+        ["@", "%40", r"\u0040"],
+        r"(?<!\s)(?:@|%40|\\u0040)(?:[A-Za-z0-9\xc0-\u017f-]{1,63}+\.){1,8}"
+        r"(?P<top>[a-z]{2,24}+|[A-Z]{2,24}+|Com|Org|Net|Cn|Edu)(?!\(\))",
+        _address,
+    )
+]

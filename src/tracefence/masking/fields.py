@@ -1,0 +1,178 @@
+"""Masks the value of a field because of its name, whatever that value is."""
+
+import datetime
+from typing import TYPE_CHECKING, Any
+
+from tracefence.masking.contexts import cookie_spans
+from tracefence.masking.known import is_distinctive
+from tracefence.masking.labels import is_value_of, scheme_length
+from tracefence.masking.masks import SENSITIVE, is_mask
+from tracefence.masking.names import CODE, PERSONAL_KINDS, REFERENCE, Field, field_named
+from tracefence.masking.numbers import is_loose_number
+from tracefence.masking.values import Doubt
+
+if TYPE_CHECKING:
+    from tracefence.masking.walk import Walk
+
+_CHOSEN = Field(SENSITIVE)
+_NAME_KEYS = ("name", "key", "Name", "Key", "field", "header", "label", "ParameterKey")
+_SCHEMA_KEYS = frozenset({"type", "$ref", "anyOf", "oneOf", "allOf", "description", "title", "properties"})
+_SCHEMA_TYPES = ("string", "integer", "number", "boolean", "object", "array", "null", "secret")
+# Inside a credential's own dict these describe it, as in {"secret": {"name": "db"}}.
+_DESCRIPTIVE = ("name", "type", "id", "label", "description", "message", "error", "env", "ref", "user", "_at")
+_COLLECTIONS = (list, tuple, set, frozenset)
+_MOST_DEPTH = 16
+
+
+def name_of_pair(mapping: dict[Any, Any]) -> Any:
+    """The name in {"name": "DB_PASSWORD", "value": ...}. A cookie jar's entries are named anything."""
+    if "domain" in mapping and "path" in mapping and "name" in mapping:
+        return "cookie"
+    return next((mapping[key] for key in _NAME_KEYS if key in mapping), None)
+
+
+def is_schema(value: Any) -> bool:
+    """Whether `value` describes a field instead of filling it."""
+    if not isinstance(value, dict) or _SCHEMA_KEYS.isdisjoint(value) or "value" in value:
+        return False
+    kind = value.get("type")
+    if type(kind) is list and kind:
+        kind = kind[0]
+    return (type(kind) is str and kind in _SCHEMA_TYPES) or any(
+        key in value for key in ("$ref", "anyOf", "oneOf", "allOf")
+    )
+
+
+class FieldMasking:
+    """Returns copies with masks in them, which the walk then goes through as through any value."""
+
+    def __init__(self, walk: "Walk") -> None:
+        self._walk = walk
+        self._masker = walk.masker
+        self._seen: dict[int, Any] = {}
+
+    def chosen(self, name: str, value: Any) -> Any:
+        """A field that a user or a tool has named."""
+        if value is None or is_schema(value):
+            return value
+        if name not in self._masker.custom.functions:
+            return self.named(_CHOSEN, value)
+        self._walk.kinds.add(SENSITIVE)
+        return self._masker.custom.apply(name, value, lambda: self.named(_CHOSEN, value))
+
+    def named(self, field: Field, value: Any, depth: int = 0) -> Any:
+        if isinstance(value, str):
+            return self._string(field, str.__str__(value))
+        if value is None or (type(value) is bool and field is not _CHOSEN):
+            return value
+        if isinstance(value, bytes | bytearray):
+            text = value.decode("utf-8", "replace")
+            return value if (masked := self._string(field, text)) is text else masked
+        if isinstance(value, int | float):
+            return self._number(field, value)
+        if isinstance(value, (dict, *_COLLECTIONS)):
+            return self._container(field, value, depth)
+        if field.doubt is Doubt.NONE and field.kind not in PERSONAL_KINDS:
+            return self._object(field, value)
+        return value
+
+    def in_sequence(self, items: list[Any]) -> list[Any]:
+        """Masks ("Authorization", value) pairs, and the values of the flags in a command's arguments."""
+        masked = items
+        for index, name in enumerate(items[: 1 if len(items) == 2 else min(len(items) - 1, 200)]):
+            name = name.decode("latin-1") if type(name) is bytes else name
+            if type(name) is not str or len(name) > 60 or not (len(items) == 2 or name.startswith("--")):
+                continue
+            field, value = field_named(name), items[index + 1]
+            if not field or field is REFERENCE or " " in name or not isinstance(value, str | bytes | int):
+                continue
+            if not name.startswith("--"):
+                field = field._replace(doubt=max(field.doubt, Doubt.SOME))
+            # ["password", "password2"] is a list of names.
+            if not (isinstance(value, str) and (value.startswith("--") or _is_name(value))):
+                masked = [*masked[: index + 1], self.named(field, value), *masked[index + 2 :]]
+        return masked
+
+    def _string(self, field: Field, value: str) -> str:
+        kind = field.kind
+        if kind in PERSONAL_KINDS:
+            if not is_loose_number(kind, value.strip()):
+                return value
+            return self._mask("password" if kind == CODE.kind else kind, value.strip()) or value
+        if field is _CHOSEN:
+            if not value or is_mask(value):
+                return value
+            self._walk.remember(value, SENSITIVE)
+            return self._mask(kind, value) or value
+        if kind == "cookie" and (spans := cookie_spans(value, 0)):
+            masked, kinds = self._masker.text_with(value, spans)
+            self._walk.kinds |= kinds
+            return masked
+        start = scheme_length(value)
+        secret = value[start:]
+        if not is_value_of(kind, secret, field.doubt) or not (mask := self._mask(kind, secret)):
+            return value
+        if is_distinctive(secret, field.doubt) and not self._masker.kind_by_shape(secret):
+            self._walk.remember(secret, kind)
+        return value[:start] + mask
+
+    def _number(self, field: Field, number: float) -> Any:
+        if isinstance(number, int):
+            text = hex(number) if number.bit_length() > 256 else int.__repr__(number)
+        else:
+            text = float.__repr__(number).removesuffix(".0")  # pandas reads a phone column as floats
+        counts = field.kind not in PERSONAL_KINDS and (field.doubt is not Doubt.NONE or len(text) < 4)
+        if counts and field is not _CHOSEN:
+            return number
+        return number if (masked := self._string(field, text)) is text else masked
+
+    def _container(self, field: Field, value: Any, depth: int) -> Any:
+        if field is not _CHOSEN and is_schema(value):
+            return value
+        if id(value) in self._seen:
+            return self._seen[id(value)]
+        self._seen[id(value)] = self._masker.mask(SENSITIVE, "")  # for a cycle
+        if depth >= _MOST_DEPTH:
+            return self._object(field, value)
+        copy: Any
+        if isinstance(value, dict):
+            copy = {
+                key: item if _describes(field, key) else self.named(field, item, depth + 1)
+                for key, item in value.items()
+            }
+        elif type(value) is tuple and len(value) == 2 and field.doubt is Doubt.MUCH:  # auth=(user, password)
+            copy = (value[0], self.named(Field("password"), value[1], depth + 1))
+        else:
+            shape = next(shape for shape in _COLLECTIONS if isinstance(value, shape))
+            copy = shape(self.named(field, item, depth + 1) for item in value)
+        self._seen[id(value)] = copy
+        return copy
+
+    def _object(self, field: Field, value: Any) -> Any:
+        """Any other object is masked whole. Its repr is never asked for: that is foreign code."""
+        if type(value).__module__ in (datetime.__name__, "decimal", "uuid"):
+            return self._string(field, str(value))
+        try:
+            attributes = object.__getattribute__(value, "__dict__").values()
+        except AttributeError:
+            attributes = ()
+        texts = [each for each in attributes if type(each) is str]  # a SecretStr gets its value's tag
+        self._walk.kinds.add(field.kind)
+        return self._masker.mask(field.kind, "\n".join(texts))
+
+    def _mask(self, kind: str, value: str) -> str | None:
+        kind = self._masker.kind_by_shape(value) or kind
+        if self._masker.custom.allows(kind, value):
+            return None
+        self._walk.kinds.add(kind)
+        return self._masker.mask(kind, value)
+
+
+def _describes(field: Field, key: Any) -> bool:
+    if field is _CHOSEN or field.kind == "cookie" or type(key) is not str:
+        return False
+    return key.lower().endswith(_DESCRIPTIVE) or field_named(key) is not None
+
+
+def _is_name(value: str) -> bool:
+    return len(value) < 40 and value.isidentifier() and value[-2:-1].isalpha() and bool(field_named(value))

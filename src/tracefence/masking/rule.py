@@ -1,0 +1,76 @@
+"""What a rule is made of."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from string import ascii_letters, digits
+
+Span = tuple[int, int, str]  # start, end, kind
+Reader = Callable[[re.Match[str], list[Span]], int]
+
+ALPHANUMERIC = ascii_letters + digits
+QUOTE = r"""(?:\\{0,7}["'`])"""  # also inside JSON that is itself inside a string
+
+
+class Regex:
+    """A pattern that is compiled on first use. Compiling them all would cost a tenth of a second."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+
+    @cached_property
+    def compiled(self) -> re.Pattern[str]:
+        return re.compile(self._source, re.ASCII)
+
+    @cached_property
+    def match(self) -> Callable[..., re.Match[str] | None]:
+        return self.compiled.match
+
+    @cached_property
+    def fullmatch(self) -> Callable[..., re.Match[str] | None]:
+        return self.compiled.fullmatch
+
+    @cached_property
+    def search(self) -> Callable[..., re.Match[str] | None]:
+        return self.compiled.search
+
+
+class Rule(Regex):
+    """A pattern that is tried only where one of its clues starts.
+
+    A clue is literal text in which case does not count and 0 stands for any digit. `read` adds what it
+    finds at a match to the spans, and returns the position up to which the rule need not be tried again.
+    """
+
+    def __init__(self, clues: Iterable[str], pattern: str, read: Reader) -> None:
+        super().__init__(pattern)
+        self.clues = tuple(clues)
+        self.read = read
+
+
+# \n, \u4e2d, \x20, %3D and a terminal's colour codes end in a letter or digit, but are no part of a word.
+_ESCAPE = Regex(r"\\(?:[nrt]|u[0-9a-fA-F]{4}|x[0-9a-f]{2})|%[0-9A-F]{2}|%[23][a-f]|\[[0-9;]{1,12}m")
+_NEAR_ESCAPE = Regex(r"\\|[%\[]$")
+
+
+def after_escape(text: str, position: int) -> int:
+    """The end of the escape that `position` is inside, or else `position`."""
+    start = max(position - 8, 0)
+    while (escape := _ESCAPE.search(text, start, position + 6)) and escape.start() <= position:
+        if (start := escape.end()) > position:
+            return start
+    return position
+
+
+def starts_word(text: str, position: int) -> bool:
+    r"""Stands in for \b, which fails beside Chinese text and after an escape."""
+    return (
+        not position or text[position - 1] not in ALPHANUMERIC or after_escape(text, position - 1) == position
+    )
+
+
+def run_start(text: str, end: int, characters: str, limit: int) -> int:
+    """Where the run of `characters` that stops at `end` begins, looking back no further than `limit`."""
+    floor = end - limit if end > limit else 0
+    start = floor + len(text[floor:end].rstrip(characters))
+    return after_escape(text, start) if start and _NEAR_ESCAPE.search(text, start - 5, start) else start
