@@ -4,6 +4,7 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # importing typing would triple the cost of importing this package
 if TYPE_CHECKING:
+    from tracefence.analysis.findings import rule
     from tracefence.api import record
     from tracefence.errors import TracefenceError
     from tracefence.log import open_log
@@ -27,6 +28,7 @@ _HOMES = {
     "record": "api",
     "redact": "masking",
     "replay": "replay_api",
+    "rule": "analysis.findings",
     "sensitive": "masking",
     "span": "recorder.manual",
     "trace": "recorder.decorator",
@@ -39,6 +41,7 @@ __all__ = [
     "open_log",
     "record",
     "redact",
+    "rule",
     "sensitive",
     "span",
     "trace",

@@ -2,13 +2,14 @@
 
 import os
 
+from tracefence.analysis.reader import Analyses
 from tracefence.audit.reader import Auditing
 from tracefence.settings import load_settings
 from tracefence.store.folder import FolderSource
 from tracefence.store.indexer import Progress
 
 
-class Log(Auditing):
+class Log(Analyses, Auditing):
     """An open log. Every call sees all that has been written so far. Threads may share one."""
 
 

@@ -34,6 +34,6 @@ def export(log: Log, trace_ids: tuple[str, ...], form: Any, output: Path | None,
     csv     the same records, for a spreadsheet
     """
     if not trace_ids and next(log.traces(limit=1, **filters), None) is None:
-        log.trace()  # explains an empty log
+        log.require_runs()
         raise TraceNotFound(f"No run in {log.source.location} matches, so there is nothing to export.")
     write_out(log.export(*trace_ids, format=form, **filters), output)

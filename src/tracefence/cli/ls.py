@@ -1,7 +1,6 @@
-from typing import Any
-
 import click
 
+from tracefence.cli.findings_view import count_in_brief
 from tracefence.cli.options import json_option, reads_log, takes_filters
 from tracefence.cli.screen import Piece, Screen, complain, local_time, print_json, status_style
 from tracefence.events.text import duration, one_line
@@ -10,7 +9,7 @@ from tracefence.store.query import Filters
 from tracefence.traces.reader import HOW_TO_RECORD
 from tracefence.traces.trace import Trace
 
-HEADERS = ("trace", "started", "status", "time", "calls", "tokens", "session", "question")
+HEADERS = ("trace", "started", "status", "findings", "time", "calls", "tokens", "session", "question")
 
 
 @click.command()
@@ -21,13 +20,13 @@ HEADERS = ("trace", "started", "status", "time", "calls", "tokens", "session", "
 def ls(log: Log, limit: int, filters: Filters, as_json: bool) -> None:
     """List runs, newest first."""
     rows: list[dict[str, Piece]] = []
-    found = False
+    found, check = False, log.checker()
     for trace in log.traces(limit=limit, **filters):
         found = True
         if as_json:
-            print_json([trace.summary()])
+            print_json([trace.summary() | {"findings": len(check(trace))}])
         else:
-            rows.append(_row(trace, trace.summary()))
+            rows.append(_row(trace) | {"findings": count_in_brief(check(trace))})
     if not found:
         where = log.source.location
         complain(
@@ -41,13 +40,13 @@ def ls(log: Log, limit: int, filters: Filters, as_json: bool) -> None:
         screen.table(headers, [[row[h] for h in headers] for row in rows], right=("time", "calls", "tokens"))
 
 
-def _row(trace: Trace, summary: dict[str, Any]) -> dict[str, Piece]:
+def _row(trace: Trace) -> dict[str, Piece]:
     return {
         "trace": (trace.trace_id[:8], "bold"),
         "started": local_time(trace.start_time)[5:],
         "status": (trace.status, status_style(trace.status)),
         "time": duration(trace.duration_ms),
-        "calls": str(summary["tool_calls"]),
+        "calls": str(len(trace.of_kind("tool"))),
         "tokens": f"{trace.token_usage.total:,}" if trace.token_usage else "-",
         "session": one_line(trace.session_id, 20),
         "question": one_line(trace.question or trace.name, 300),

@@ -1,5 +1,9 @@
 """A whole run on the terminal."""
 
+from collections import Counter
+
+from tracefence.analysis.findings import Finding
+from tracefence.cli.findings_view import count_in_words, print_findings
 from tracefence.cli.screen import Piece, Screen, local_time, status_style
 from tracefence.events import lines
 from tracefence.events.lines import TokenUsage
@@ -9,11 +13,22 @@ from tracefence.traces.trace import Trace
 
 MAX_INDENT = 10
 MAX_CHUNKS = 5
+MAX_FINDINGS = 12
 _MARKS = {"llm": "◆", "tool": "▶", "retriever": "◎", "chain": "▪"}
 
 
-def print_run(screen: Screen, trace: Trace, *, wrappers: bool = False) -> None:
+def print_run(screen: Screen, trace: Trace, findings: list[Finding], *, wrappers: bool = False) -> None:
     _print_heading(screen, trace)
+    if findings:
+        screen.line()
+        screen.line(
+            (f"Findings: {count_in_words(Counter(finding.severity for finding in findings))}", "bold")
+        )
+        print_findings(screen, findings[:MAX_FINDINGS])
+    if len(findings) > MAX_FINDINGS:
+        screen.line(
+            (f"and {len(findings) - MAX_FINDINGS} more: tracefence check {trace.trace_id[:8]}", "dim")
+        )
     if trace.question:
         screen.line()
         screen.paragraph(trace.question, ("Question  ", "bold"), max_lines=8)
@@ -122,7 +137,7 @@ class _Tree:
                 self._say(("asked for: ", "dim"), signature(str(call.get("name")), call.get("args")))
 
     def _print_outcome(self, span: Span) -> None:
-        if span.status != "success" and all(child.status != span.status for child in span.children):
+        if span.is_origin:
             detail = span.error or one_line(span.value("interrupt"), 400)
             self._say((f"✗ {span.status}{': ' if detail else ''}", status_style(span.status)), detail)
         elif isinstance(span.end, lines.ToolEnd) and span.status == "success":

@@ -16,7 +16,7 @@ from tracefence.log import Log
 @json_option
 @reads_log
 def show(log: Log, trace_id: str | None, step: str | None, wrappers: bool, as_json: bool) -> None:
-    """Explain one run: the question, each thought, call and result, and the answer.
+    """Explain one run: what went wrong, then the question, each thought, call and result, and the answer.
 
     With --json, the first line is the run and each further line is a step.
     """
@@ -26,7 +26,7 @@ def show(log: Log, trace_id: str | None, step: str | None, wrappers: bool, as_js
     elif step is not None:
         print_step(Screen(), trace.step(step))
     elif as_json:
-        print_json([trace.summary() | {"answer": trace.answer}])
+        print_json([trace.summary() | {"answer": trace.answer, "findings": log.check(trace)}])
         print_json(span.summary() | {"depth": depth} for depth, span in trace.tree(wrappers=wrappers))
     else:
-        print_run(Screen(), trace, wrappers=wrappers)
+        print_run(Screen(), trace, log.check(trace), wrappers=wrappers)

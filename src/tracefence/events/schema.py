@@ -1,9 +1,12 @@
 """The JSON Schema of a log line. `python -m tracefence.events.schema` prints it."""
 
-from typing import Any
+import functools
+import operator
+from typing import Any, get_args
 
 import msgspec
 
+from tracefence.events import lines
 from tracefence.events.lines import FORMAT, AnyLine
 
 _TIME = r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z$"
@@ -12,9 +15,16 @@ _PATTERNS = {name: f"^[0-9a-f]{{{digits}}}$" for name, digits in _HEX_DIGITS.ite
 _PATTERNS |= {"ts": _TIME, "start_time": _TIME, "since": _TIME}
 
 
+class Content(lines.Content, tag="content", kw_only=True):
+    __doc__ = lines.Content.__doc__
+
+    value: Any = None  # msgspec has no schema for the raw bytes that the real class holds
+
+
 def line_schema() -> dict[str, Any]:
     """What a writer guarantees, which is more than a reader insists on."""
-    schema = msgspec.json.schema(AnyLine)
+    kinds = [Content if kind is lines.Content else kind for kind in get_args(AnyLine)]
+    schema = msgspec.json.schema(functools.reduce(operator.or_, kinds))
     for definition in schema["$defs"].values():
         properties = definition["properties"]
         if "event" in properties:

@@ -48,5 +48,13 @@ def size(byte_count: float) -> str:
     return f"{byte_count:.3g} TB"
 
 
+def dollars(known: float, unpriced_calls: int = 0) -> str:
+    """A cost, with a question mark for the part whose price is unknown."""
+    amount = (
+        f"${known:,.2f}" if known >= 1 or not known else f"${known:.4f}" if known >= 0.0001 else "<$0.0001"
+    )
+    return amount if not unpriced_calls else f"{amount} + ?" if known else "?"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -4,7 +4,8 @@ import atexit
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tracefence.errors import RecordingError
@@ -31,6 +32,7 @@ class Recorder:
         self.strict = settings.write == "strict"
         self.tool_sets: dict[bytes, tuple[Captured, list[str]]] = {}
         self._writer: Writer | BackgroundWriter | None = None
+        self._stop_shipping: Callable[[], None] | None = None
 
     def draft(self, memo: Memo) -> Draft:
         return Draft(self.settings, self.masker, memo)
@@ -40,6 +42,8 @@ class Recorder:
     ) -> None:
         """In strict mode, raises if a step `starts` and that cannot be put on disk."""
         failure = (self._writer or self._open()).append(events, values, new_run)
+        if new_run and self.settings.ship and not self._stop_shipping:
+            self._start_shipping()
         if failure and starts and self.strict:
             raise RecordingError(f"Refused in strict mode: cannot record to {self.settings.dir}: {failure}")
 
@@ -64,6 +68,16 @@ class Recorder:
     def close(self, exiting: bool = False) -> None:
         if self._writer:
             self._writer.close(exiting)
+        if self._stop_shipping:
+            stop, self._stop_shipping = self._stop_shipping, None
+            stop()
+
+    def _start_shipping(self) -> None:
+        """The shipper is a reader of the log, so it is found by name and only when it is asked for."""
+        with _mutex:
+            if not self._stop_shipping:
+                self._stop_shipping = lambda: None
+                self._stop_shipping = import_module("tracefence.ship.background").start(self.settings)
 
     def _open(self) -> "Writer | BackgroundWriter":
         with _mutex:
@@ -129,7 +143,7 @@ def _start_afresh_after_fork() -> None:
     global _mutex, _forked
     _mutex, _forked = threading.RLock(), True
     for recorder in _recorders:
-        recorder._writer = None
+        recorder._writer = recorder._stop_shipping = None
 
 
 if hasattr(os, "register_at_fork"):

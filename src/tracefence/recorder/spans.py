@@ -91,11 +91,11 @@ class LiveSpan:
         event.ts = self.run.now()
         self.recorder.write([draft.complete(event)], draft.values)
 
-    def end(self, error: BaseException | None = None) -> None:
+    def end(self, error: BaseException | None = None, duration_ms: float | None = None) -> None:
         if self.ended:
             return
         self.ended = True
-        duration = self.elapsed_ms()
+        duration = self.elapsed_ms() if duration_ms is None else duration_ms
         self.run.open.pop(self.span_id, None)
         draft = self.draft()
         event = self._end_event(draft, self._end_fields(draft, duration, error))

@@ -50,9 +50,9 @@ class ToolSpan(LiveSpan):
         self.end()
         self.outcome, self.timed_out = running, True
 
-    def end(self, error: BaseException | None = None) -> None:
+    def end(self, error: BaseException | None = None, duration_ms: float | None = None) -> None:
         if not self.timed_out:
-            super().end(error)
+            super().end(error, duration_ms)
             return
         self.timed_out = False
         draft = self.draft()

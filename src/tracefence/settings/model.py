@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from tracefence.settings.analysis import CheckSettings, Price
 from tracefence.settings.guard import GuardSettings
 from tracefence.settings.masking import MaskingSettings
 from tracefence.settings.retention import Keep
@@ -31,6 +32,8 @@ class Settings(Table, frozen=True):
     archive: Path | None = None
     ship: str | None = None
     shipping: ShippingSettings = ShippingSettings()
+    check: CheckSettings = CheckSettings()
+    prices: dict[str, Price] = msgspec.field(default_factory=dict)
     masking: MaskingSettings = MaskingSettings()
     guard: GuardSettings = GuardSettings()
 
@@ -41,7 +44,8 @@ class Settings(Table, frozen=True):
     def describe(self) -> dict[str, Any]:
         """The settings in force, as plain data for the head of a segment."""
         values = msgspec.structs.asdict(self) | {"masking": self.masking.describe()}
-        del values["dir"]
+        for name in ("dir", "check", "prices"):  # they do not bear on what is written
+            del values[name]
         described: dict[str, Any] = msgspec.to_builtins(values, enc_hook=_plain, str_keys=True)
         return described
 

@@ -20,7 +20,8 @@ CREATE TABLE segments (
     lines INTEGER NOT NULL DEFAULT 0,
     tail BLOB NOT NULL DEFAULT x'',      -- the bytes before the cursor, to tell growth from a rewrite
     closed INTEGER NOT NULL DEFAULT 0,
-    key_ids TEXT NOT NULL DEFAULT ''
+    key_ids TEXT NOT NULL DEFAULT '',
+    first INTEGER, last INTEGER          -- the times of its events
 );
 CREATE TABLE problems (segment INTEGER, line INTEGER, message TEXT, PRIMARY KEY (segment, line));
 CREATE TABLE contents (
@@ -38,6 +39,7 @@ CREATE TABLE traces (  -- rolled up from parts
     session TEXT, user TEXT, labels TEXT
 );
 CREATE INDEX traces_by_time ON traces (first);
+CREATE TABLE sessions (session TEXT, trace INTEGER, PRIMARY KEY (session, trace)) WITHOUT ROWID;
 CREATE TABLE subjects (
     id INTEGER PRIMARY KEY, kind TEXT, tool TEXT, version TEXT, model TEXT, provider TEXT,
     UNIQUE (kind, tool, version, model, provider)

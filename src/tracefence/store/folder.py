@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from tracefence.errors import LogError
+from tracefence.store import search, tally
+from tracefence.store.conditions import trace_condition
 from tracefence.store.database import Database
 from tracefence.store.indexer import Indexer, Progress
 from tracefence.store.pages import Pages
 from tracefence.store.problems import Problem
 from tracefence.store.query import Query
-from tracefence.store.scan import content_key, label
+from tracefence.store.scan import SLOT, content_key
 from tracefence.store.segments import DamagedSegment, Segment, folder_of, list_segments, segment_files
-from tracefence.store.source import TraceLines
+from tracefence.store.source import Grouping, Tally, TraceLines, Volume
 
 PAGE_OF_TRACES = 500
 
@@ -83,7 +85,7 @@ class FolderSource:
     def load(self, trace_id: str) -> TraceLines:
         parts = self.rows(
             "SELECT s.id, s.name, s.stamp, s.key_ids, runs FROM parts JOIN segments s ON s.id = segment "
-            "WHERE trace = (SELECT id FROM traces WHERE trace_id = ?) ORDER BY first, parts.rowid",
+            "WHERE trace = (SELECT id FROM traces WHERE trace_id = ?) ORDER BY parts.first, parts.rowid",
             (trace_id,),
         )
         folder, lines, places = folder_of(self.path), [], {}
@@ -105,6 +107,33 @@ class FolderSource:
         live = any(segment.writer in self._live_writers for segment, _ in places.values())
         return TraceLines(
             lines, fetch_content, live, frozenset(key for part in parts for key in part[3].split())
+        )
+
+    def search(self, needles: Sequence[str], query: Query) -> Iterator[str]:
+        return search.newest_first(self.rows, folder_of(self.path), needles, query)
+
+    def tally(self, by: Grouping, query: Query) -> Iterator[Tally]:
+        with self._mutex:
+            if self._opened:
+                yield from tally.tallies(self._opened[0].connection, by, query)
+
+    def durations(self, tool: str, before: int, limit: int) -> list[float]:
+        sql = (
+            "SELECT began, duration FROM calls WHERE subject = ? AND slot <= ? AND began <= ? AND NOT failed "
+            "ORDER BY slot DESC, tier DESC, segment DESC, position DESC LIMIT ?"
+        )
+        versions = self.rows("SELECT id FROM subjects WHERE kind = 'tool' AND tool = ?", (tool,))
+        calls = [row for (id_,) in versions for row in self.rows(sql, (id_, before // SLOT, before, limit))]
+        return [duration / 1000 for _, duration in sorted(calls)[-limit:]]
+
+    def volume(self) -> Volume:
+        rows = self.rows("SELECT stamp, cursor, first, last FROM segments")
+        on_disk = sum(int(size) for stamp, *_ in rows if (size := stamp.partition(" ")[0]).isdigit())
+        times = [time for row in rows for time in row[2:] if time is not None]
+        traces = sum(row[0] for row in self.rows("SELECT count(*) FROM traces"))
+        uncompressed = sum(row[1] for row in rows)
+        return Volume(
+            len(rows), traces, on_disk, uncompressed, min(times, default=None), max(times, default=None)
         )
 
     def segments(self) -> list[Segment]:
@@ -140,20 +169,3 @@ class FolderSource:
 
     def _index_error(self, error: sqlite3.DatabaseError) -> LogError:
         return LogError(f"The index of {self.path} failed: {error}. It is safe to delete index.sqlite there.")
-
-
-def trace_condition(query: Query) -> tuple[str, list[Any]]:
-    """`query` as SQL over the table `traces`."""
-    clauses: list[str] = ["1"]
-    values: list[Any] = []
-    for clause, value in (("last >= ?", query.since), ("first < ?", query.until)):
-        if value is not None:
-            clauses.append(clause)
-            values.append(value)
-    if query.status:
-        clauses.append("(status = ? OR status IS NULL)")
-        values.append(query.status)
-    for name, spellings in query.labels.items():
-        clauses.append("(" + " OR ".join(["instr(labels, ?)"] * len(spellings)) + ")")
-        values += [label(name, spelling) for spelling in spellings]
-    return " AND ".join(clauses), values

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tracefence.errors import LogError
+from tracefence.events.times import microseconds
 from tracefence.store.database import Database
 from tracefence.store.problems import TORN
 from tracefence.store.scan import Scan, Subject, UnknownFormat
@@ -151,6 +152,9 @@ class Indexer:
             [part.row() for part in scan.parts.values()],
         )
         db.executemany(_ROLL_UP, [(part.row_id,) for part in scan.parts.values()])
+        db.executemany(
+            "INSERT OR IGNORE INTO sessions VALUES (?, ?)", [(s, p.row_id) for s, p in scan.sessions]
+        )
         db.executemany(f"INSERT OR IGNORE INTO contents VALUES ({segment}, ?, ?, ?)", sorted(scan.contents))
         db.executemany(f"INSERT OR REPLACE INTO problems VALUES ({segment}, ?, ?)", scan.problems)
         subjects = {subject: self._subject_id(subject) for subject in {call[0] for call in scan.calls}}
@@ -160,17 +164,18 @@ class Indexer:
         )
         db.execute(
             "UPDATE segments SET stamp = ?, cursor = ?, lines = ?, tail = ?, closed = ?, "
-            "key_ids = key_ids || ? WHERE id = ?",
-            (
-                stamp,
-                cursor,
-                scan.line_count,
-                tail,
-                closed,
-                "".join(f"{key} " for key in scan.key_ids),
-                segment,
-            ),
+            f"key_ids = key_ids || ? WHERE id = {segment}",
+            (stamp, cursor, scan.line_count, tail, closed, "".join(f"{key} " for key in scan.key_ids)),
         )
+        if scan.parts:
+            db.execute(
+                "UPDATE segments SET first = min(coalesce(first, :first), :first), "
+                f"last = max(coalesce(last, :last), :last) WHERE id = {segment}",
+                {
+                    "first": microseconds(min(part.first for part in scan.parts.values())),
+                    "last": microseconds(max(part.last for part in scan.parts.values())),
+                },
+            )
         if time.monotonic() - self._committed > COMMIT_SECONDS:
             db.commit()
             self._committed = time.monotonic()
@@ -197,6 +202,7 @@ class Indexer:
         db.execute(f"DELETE FROM segments WHERE id {among}")
         db.executemany(_ROLL_UP, touched)
         db.execute("DELETE FROM traces WHERE first IS NULL")
+        db.execute("DELETE FROM sessions WHERE trace NOT IN (SELECT id FROM traces)")
 
 
 def _stamp(path: str) -> tuple[int, str]:

@@ -59,6 +59,7 @@ class Scan:
         self.parts: dict[str, Part] = {}
         self.contents: list[tuple[int, int, int]] = []
         self.calls: list[tuple[Subject, Part, tuple[int | None, ...]]] = []
+        self.sessions: list[tuple[str, Part]] = []
         self.problems: list[tuple[int, str]] = []
         self.key_ids: set[str] = set()
         self.is_extract = False
@@ -127,7 +128,7 @@ class Scan:
             part.labels.add(label("tool", event.tool))
         if event.session_id is not None:
             part.session = part.session or event.session_id
-            part.labels.add(label("session", event.session_id))
+            self.sessions.append((event.session_id, part))
         if event.user_id is not None:
             part.user = part.user or event.user_id
             part.labels.add(label("user", event.user_id))

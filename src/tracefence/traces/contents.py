@@ -51,14 +51,14 @@ class Contents:
                 self._values[content_hash] = self.resolve(self._decoded(content), depth)
         return self._values[content_hash]
 
-    def items(self, history_hash: str) -> list[str]:
-        """The hashes of a history's messages, oldest first."""
-        stretches, seen = [], set()
+    def items(self, history_hash: str, seen: set[str] | None = None) -> list[str]:
+        """The hashes of a history's messages, oldest first, from after any opening that is in `seen`."""
+        stretches, seen = [], set() if seen is None else seen
         link: str | None = history_hash
         while link and link not in seen:
             seen.add(link)
             content = self._content(link)
-            stretches.append(content.items if content else [link])
+            stretches.append(content.items if content and content.items else [link])
             link = content.base if content else None
         return [item for stretch in reversed(stretches) for item in stretch]
 

@@ -17,12 +17,8 @@ def is_wrapper(span: Span) -> bool:
     start = span.start
     if not isinstance(start, ChainStart) or start.run_id is None or span.parent is None:
         return False
-    if _is_where_it_stopped(span) or any(isinstance(event, Note | GuardDecision) for event in span.events):
+    if span.is_origin or any(isinstance(event, Note | GuardDecision) for event in span.events):
         return False
     # Under a node lie its edges' routing functions.
     is_router = not start.node and not span.children and bool(span.parent.field("node"))
     return is_router or bool(_FRAMEWORK_NAME.fullmatch(span.name))
-
-
-def _is_where_it_stopped(span: Span) -> bool:
-    return span.status != "success" and all(child.status != span.status for child in span.children)

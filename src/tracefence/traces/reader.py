@@ -51,17 +51,23 @@ class Reader:
         wanted = (prefix or "").strip().lower().replace("-", "")
         found = self.source.complete(wanted, 6) if wanted else list(islice(self.source.find(Query()), 1))
         if len(found) == 1:
-            return self._load(found[0])
+            return self.load(found[0])
         if found:
             choices = ", ".join(trace_id[: len(wanted) + 6] for trace_id in found[:5]) + ", ..." * (
                 len(found) > 5
             )
             raise TraceNotFound(f"{prefix!r} begins several trace ids: {choices}. Type more of it.")
-        if not wanted or not self.source.complete("", 1):
-            raise TraceNotFound(f"There are no runs in {self.source.location}. {HOW_TO_RECORD}")
+        self.require_runs()
         raise TraceNotFound(
             f"No trace id in {self.source.location} begins with {prefix!r}. `tracefence ls` lists them."
         )
+
+    def require_runs(self) -> None:
+        """Raise, and say how to record one, if the log has no run."""
+        if not self.source.complete("", 1):
+            self.source.refresh()
+        if not self.source.complete("", 1):
+            raise TraceNotFound(f"There are no runs in {self.source.location}. {HOW_TO_RECORD}")
 
     def traces(
         self,
@@ -74,7 +80,7 @@ class Reader:
         """Traces, newest first, read one at a time. `before`, a trace id, continues an earlier listing."""
         query = self.query(**filters)
         self.source.refresh()
-        loaded = map(self._load, self.source.find(query, oldest_first=oldest_first, before=before))
+        loaded = map(self.load, self.source.find(query, oldest_first=oldest_first, before=before))
         return islice((t for t in loaded if t.events and query.status in (None, t.status)), limit)
 
     def calls(self, *trace_ids: str, **filters: Unpack[Filters]) -> Iterator[CallRecord]:
@@ -119,6 +125,17 @@ class Reader:
 
         return Follower(Path(self.source.location), from_start, on_problem).follow()
 
+    def masked_under_other_keys(self, value: str) -> list[str]:
+        """If `value` is one that gets masked, the segments in which its mask cannot be recognised."""
+        if self.masker.text(value)[0] == value:
+            return []
+        return [
+            name
+            for key, names in self.source.key_ids().items()
+            if key != self.masker.key_id
+            for name in names
+        ]
+
     def problems(self, *, refresh: bool = True) -> list[Problem]:
         """Torn and foreign lines, and gaps, each with its file and line."""
         if refresh:
@@ -139,5 +156,6 @@ class Reader:
         """A user id that is an e-mail address or a phone number is in the log as its mask."""
         return tuple({label, *self.masker.needles(label)})
 
-    def _load(self, trace_id: str) -> Trace:
+    def load(self, trace_id: str) -> Trace:
+        """A trace by its whole id, as of the last refresh."""
         return Trace(trace_id, self.source.load(trace_id))

@@ -162,6 +162,16 @@ class Span:
         """The nearest `session_id` or `user_id`."""
         return next(filter(None, (span.field(name) for span in (self, *self.ancestors()))), None)
 
+    @cached_property
+    def scope(self) -> "Span | None":
+        """The tool call that this span is inside. A sub-agent in a tool has a context of its own."""
+        return next((span for span in self.ancestors() if span.kind == "tool"), None)
+
+    @property
+    def is_origin(self) -> bool:
+        """Whether it did not succeed for a reason of its own, and not because a span inside it did not."""
+        return self.status != "success" and all(child.status != self.status for child in self.children)
+
     def ancestors(self) -> Iterator["Span"]:
         span = self.parent
         while span:

@@ -8,10 +8,10 @@ from typing import Any
 from tracefence.errors import TracefenceError
 from tracefence.events.codec import BAD_LINE, as_text, decode_line
 from tracefence.events.lines import Content, Event, SpanEvent, TokenUsage
-from tracefence.events.messages import gist
+from tracefence.events.messages import Message, as_message, gist
 from tracefence.store.source import TraceLines
 from tracefence.traces.calls import CallRecord, call_record
-from tracefence.traces.contents import Contents
+from tracefence.traces.contents import Contents, references
 from tracefence.traces.folding import is_wrapper
 from tracefence.traces.span import Span
 
@@ -33,6 +33,9 @@ class Trace:
             if span := by_id.get(event.span_id):
                 span.add(event)
         self._by_id = by_id
+        self._by_kind: dict[str, list[Span]] = {}
+        for span in by_id.values():
+            self._by_kind.setdefault(span.kind, []).append(span)
         self.roots = _link(by_id)
         self.spans = [span for _, span in self.tree(wrappers=True)]
         self.steps = [span for span in self.spans if not is_wrapper(span)]
@@ -79,9 +82,35 @@ class Trace:
             )
         return found[0]
 
+    def span(self, span_id: str | None) -> Span | None:
+        return self._by_id.get(span_id)
+
     def of_kind(self, kind: str) -> list[Span]:
         """The `tool`, `llm`, `retriever` or `chain` spans, in the order that they began."""
-        return [span for span in self._by_id.values() if span.kind == kind]
+        return self._by_kind.get(kind, [])
+
+    def first_sightings(self) -> Iterator[tuple[Span, Message]]:
+        """Each distinct prompt message once, with the first model call that saw it."""
+        seen: set[str] = set()
+        for span in self.of_kind("llm"):
+            named = references(span.start.full.get("prompt")) if span.start else []
+            if not named:
+                yield from ((span, message) for message in span.messages)
+            for name in named:
+                for item in self.contents.items(name, seen):
+                    if item == name or item not in seen:
+                        seen.add(item)
+                        yield span, as_message(self.contents.value(item))
+
+    def new_messages(self, span: Span) -> list[Message]:
+        """The part of a model call's prompt that the call before it did not have."""
+        calls = self.of_kind("llm")
+        earlier = [call for call in calls[: calls.index(span)] if call.scope is span.scope]
+        before, messages = earlier[-1].messages if earlier else [], span.messages
+        shared = next(
+            (i for i, (a, b) in enumerate(zip(before, messages, strict=False)) if a != b), len(before)
+        )
+        return messages[shared:]
 
     @cached_property
     def calls(self) -> list[CallRecord]:

@@ -1,0 +1,44 @@
+"""Findings on the terminal."""
+
+from collections import Counter
+
+from tracefence.analysis.findings import SEVERITIES, Finding
+from tracefence.cli.screen import Piece, Screen
+from tracefence.events.text import plural
+
+MAX_STEPS = 6
+_LOOKS = {"error": ("✗", "bad"), "warning": ("!", "warn"), "info": ("i", "dim")}
+
+
+def print_findings(screen: Screen, findings: list[Finding]) -> None:
+    """A hint is given once, under the first finding that it fits."""
+    hinted = {""}
+    for finding in findings:
+        mark, style = _LOOKS[finding.severity]
+        screen.line((f"{mark} {finding.rule}", style), (f"  {_steps(finding.steps)}", "dim"))
+        screen.paragraph(finding.message, "  ")
+        if finding.hint not in hinted:
+            hinted.add(finding.hint)
+            screen.paragraph(finding.hint, "  ", style="dim")
+
+
+def count_in_words(counts: Counter[str]) -> str:
+    nouns = {"error": "error", "warning": "warning", "info": "remark"}
+    return ", ".join(
+        plural(counts[severity], nouns[severity]) for severity in SEVERITIES[::-1] if counts[severity]
+    )
+
+
+def count_in_brief(findings: list[Finding]) -> Piece:
+    return (
+        (f"{_LOOKS[findings[0].severity][0]} {len(findings)}", _LOOKS[findings[0].severity][1])
+        if findings
+        else "-"
+    )
+
+
+def _steps(steps: list[int]) -> str:
+    listed = ", ".join(map(str, steps[:MAX_STEPS])) + (
+        f" and {len(steps) - MAX_STEPS} more" * (len(steps) > MAX_STEPS)
+    )
+    return f"step{'s' * (len(steps) > 1)} {listed}" if steps else ""
