@@ -1,7 +1,93 @@
-"""The auditor's part of `open_log`."""
+"""The auditor's part of `open_log`. Every command loads this module, so the work is imported late."""
 
+import os
+from collections.abc import Iterable
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from tracefence.errors import TracefenceError
+from tracefence.events.times import now
 from tracefence.traces.reader import Reader
+
+if TYPE_CHECKING:
+    from tracefence.audit.survey import Survey
+    from tracefence.audit.verdict import Verification
+    from tracefence.store.indexer import Progress
+    from tracefence.store.retention import Removal
+
+AnyPath: TypeAlias = str | os.PathLike[str]
 
 
 class Auditing(Reader):
-    pass
+    def verify(
+        self,
+        *,
+        seal: AnyPath | None = None,
+        keys: AnyPath | Iterable[AnyPath] = (),
+        archive: AnyPath | bool = True,
+        progress: "Progress | None" = None,
+    ) -> "Verification":
+        """Check every chain and content hash, and that the log still holds what `seal` vouches for.
+
+        `keys` are the public keys to trust; by default, this user's own. Archived segments are read where
+        they were put, or in the folder `archive`, or with `archive=False` not at all.
+        """
+        return self._verify(seal, keys, archive, progress)[0]
+
+    def seal(self, file: AnyPath, *, progress: "Progress | None" = None) -> "Verification":
+        """Verify the log, and write a signed record of where each writer stands to a new `file`."""
+        from tracefence.audit.seal import make_seal
+        from tracefence.store.signing import Signer
+
+        path, began = self._new_path(file, "seal"), now()
+        verification, survey = self._verify(None, (), True, progress)
+        if not verification.writers:
+            raise TracefenceError(f"{self.source.location} has no chain to seal.")
+        seal = make_seal(survey.chains.values(), began, len(verification.faults), Signer(self.settings.dir))
+        with path.open("xb") as stream:
+            stream.write(seal.encoded())
+        return verification
+
+    def prune(
+        self,
+        *,
+        keep: str | int | timedelta | None = None,
+        max_size: str | int | None = None,
+        archive: AnyPath | None = None,
+        dry_run: bool = False,
+        force: bool = False,
+        progress: "Progress | None" = None,
+    ) -> "list[Removal]":
+        """Archive or delete the closed segments that the rules no longer allow. Each defaults to its setting.
+
+        With `force`, segments with bad lines go too.
+        """
+        from tracefence.audit.prune import prune, with_rules
+
+        settings = with_rules(self.settings, keep=keep, max_size=max_size, archive=archive)
+        return prune(settings, dry_run, force, progress)
+
+    def _verify(
+        self,
+        seal: AnyPath | None,
+        keys: AnyPath | Iterable[AnyPath],
+        archive: AnyPath | bool,
+        progress: "Progress | None",
+    ) -> "tuple[Verification, Survey]":
+        from tracefence.audit.survey import Archives
+        from tracefence.audit.verify import verify
+
+        paths = [Path(key).expanduser() for key in ([keys] if isinstance(keys, str | os.PathLike) else keys)]
+        seal_path = None if seal is None else Path(seal).expanduser()
+        return verify(self.source, Archives(archive, self.settings.archive), seal_path, paths, progress)
+
+    def _new_path(self, given: AnyPath, what: str) -> Path:
+        path = Path(given).expanduser()
+        if os.path.lexists(path):
+            raise TracefenceError(f"{path} exists, and an earlier {what} is evidence. Choose a new name.")
+        if not path.parent.is_dir():
+            raise TracefenceError(f"Cannot write {path}: there is no folder {path.parent}.")
+        if path.resolve().parent == self.settings.dir.resolve():
+            raise TracefenceError(f"Whoever can change the log could change this {what}. Write it elsewhere.")
+        return path

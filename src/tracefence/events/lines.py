@@ -78,6 +78,29 @@ class Extract(Line, tag="extract", kw_only=True):
     key_ids: list[str] = []
 
 
+class Tombstone(Line, tag="tombstone", kw_only=True):
+    """Stands in for a pruned segment: the lines `first_seq` to `last_seq`. The last one's hash is `head`.
+
+    It is no link of a chain itself. `lost` sums the segment's gaps, and `breaks` counts its bad lines.
+    """
+
+    file: str
+    writer: str
+    segment: int
+    first_seq: int
+    first_prev: str
+    first_ts: str
+    last_seq: int
+    head: str
+    last_ts: str
+    rule: str
+    archive: str | None = None
+    lost: int = 0
+    breaks: int = 0
+    signer: str = ""
+    signature: str = ""
+
+
 class Content(Line, tag="content", kw_only=True):
     """One full, masked `value`; or a history, which is the history `base` followed by `items`."""
 
@@ -290,6 +313,7 @@ AnyLine: TypeAlias = (
     | SegmentEnd
     | Gap
     | Extract
+    | Tombstone
     | Content
     | ChainStart
     | ChainEnd

@@ -1,8 +1,13 @@
 """Compression of closed segments into seekable zstd."""
 
-import os
+import io
+from typing import TYPE_CHECKING, BinaryIO, cast
 
-from tracefence.store.segments import Segment, sync_folder
+from tracefence.store.durable import copy_times, replacing
+from tracefence.store.segments import Segment
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 FRAME_SIZE = 256 * 1024
 
@@ -12,23 +17,36 @@ def compress(segment: Segment) -> None:
 
     The caller holds the folder's housekeeping lock.
     """
+    with replacing(segment.compressed_path) as partial:
+        with partial.open("wb") as target:
+            _pack(segment, target)
+        copy_times(segment.plain_path, partial)
+    segment.plain_path.unlink()
+
+
+def compressed_size(segment: Segment) -> int:
+    """The size that `compress` would leave. Nothing is written."""
+    counter = _Counter()
+    _pack(segment, cast(BinaryIO, counter))
+    return counter.size
+
+
+def _pack(segment: Segment, target: BinaryIO) -> None:
     import pyzstd
 
-    partial = segment.folder / f".{segment.name}.partial"
     options: dict[int, int] = {pyzstd.CParameter.compressionLevel: 3, pyzstd.CParameter.checksumFlag: 1}
-    try:
-        partial.touch(0o600)
-        with segment.plain_path.open("rb") as source, partial.open("wb") as target:
-            with pyzstd.SeekableZstdFile(target, "w", level_or_option=options) as packed:
-                while frame := source.read(FRAME_SIZE):
-                    packed.write(frame if frame.endswith(b"\n") else frame + source.readline())
-                    packed.flush(packed.FLUSH_FRAME)
-            target.flush()
-            os.fsync(target.fileno())
-            written = os.fstat(source.fileno())
-        os.utime(partial, ns=(written.st_atime_ns, written.st_mtime_ns))  # a segment's age is its last line's
-        partial.replace(segment.compressed_path)
-    finally:
-        partial.unlink(missing_ok=True)
-    sync_folder(segment.folder)
-    segment.plain_path.unlink()
+    with segment.open() as source, pyzstd.SeekableZstdFile(target, "w", level_or_option=options) as packed:
+        while frame := source.read(FRAME_SIZE):
+            packed.write(frame if frame.endswith(b"\n") else frame + source.readline())
+            packed.flush(packed.FLUSH_FRAME)
+
+
+class _Counter(io.RawIOBase):
+    size = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: "ReadableBuffer") -> int:
+        self.size += (length := memoryview(data).nbytes)
+        return length

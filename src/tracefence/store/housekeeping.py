@@ -2,22 +2,22 @@
 
 import os
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 
-from tracefence.errors import warn
+from tracefence.errors import TracefenceError, warn
 from tracefence.settings import Settings
-from tracefence.store import locks
 from tracefence.store.compress import compress
+from tracefence.store.durable import tidying
 from tracefence.store.segments import Segment
 
-LOCK_NAME = ".housekeeping.lock"
 PATIENCE_AT_EXIT = 2.0
 
 
 def uncompressed_closed_segments(folder: Path) -> list[Segment]:
     """Whoever wrote them: this process, one that ended, or one that was killed."""
     plain = (Segment(folder, name) for name in sorted(n for n in os.listdir(folder) if n.endswith(".jsonl")))
-    return [segment for segment in plain if segment.writer and segment.is_closed()]
+    return [s for s in plain if s.writer and os.access(s.plain_path, os.R_OK) and s.is_closed()]
 
 
 class Housekeeper:
@@ -27,7 +27,9 @@ class Housekeeper:
         self._settings = settings
         self._thread: threading.Thread | None = None
         self._mutex = threading.Lock()
-        self._asked = self._stopping = self._warned = False
+        self._asked = self._stopping = False
+        self._warned: set[str] = set()
+        self._prunes = bool(settings.keep or settings.max_size)
 
     def wake(self) -> None:
         with self._mutex:
@@ -47,16 +49,15 @@ class Housekeeper:
         self._stopping = True
 
     def _may_have_work(self) -> bool:
-        return sum(name.endswith(".jsonl") for name in os.listdir(self._settings.dir)) > 1
+        endings = (".jsonl", ".zst") if self._prunes else ".jsonl"
+        return sum(name.endswith(endings) for name in os.listdir(self._settings.dir)) > 1
 
     def _run(self) -> None:
         while self._take_request():
             try:
                 self._tidy()
-            except OSError as error:
-                if not self._warned and not isinstance(error, FileNotFoundError):
-                    self._warned = True
-                    warn(f"closed segments in {self._settings.dir} stay uncompressed for now: {error}")
+            except (OSError, TracefenceError) as error:
+                self._warn_once("be tidied", error)
 
     def _take_request(self) -> bool:
         with self._mutex:
@@ -66,10 +67,27 @@ class Housekeeper:
             return asked
 
     def _tidy(self) -> None:
-        folder = self._settings.dir
-        with locks.locked(folder / LOCK_NAME, wait=False) as ours:
-            for segment in uncompressed_closed_segments(folder) if ours else ():
-                if self._stopping:
-                    return
-                if os.access(segment.plain_path, os.R_OK):
-                    compress(segment)
+        with tidying(self._settings.dir, wait=False) as ours:
+            if ours:
+                for _ in self._steps():
+                    if self._stopping:
+                        return
+
+    def _steps(self) -> Iterator[object]:
+        try:
+            yield from map(compress, uncompressed_closed_segments(self._settings.dir))
+        except OSError as error:  # on a full disk, it is pruning that helps
+            self._warn_once("be compressed", error)
+        if self._prunes:
+            from tracefence.store.retention import Retention
+
+            for removal in Retention(self._settings).apply():
+                if removal.reason:
+                    self._warn_once("all be pruned", f"{removal.segment} stays, as {removal.reason}")
+                yield removal
+
+    def _warn_once(self, failure: str, cause: Exception | str) -> None:
+        """A file that is not found went with the log folder, which the writer reports."""
+        if failure not in self._warned and not isinstance(cause, FileNotFoundError):
+            self._warned.add(failure)
+            warn(f"closed segments in {self._settings.dir} cannot {failure} for now: {cause}")

@@ -3,13 +3,16 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from tracefence.events.codec import FIRST_PREV, as_text, encode
 from tracefence.events.lines import FORMAT, Extract
 from tracefence.events.text import printable
 from tracefence.events.times import now
-from tracefence.store.source import Source
+from tracefence.store.chain import decoded_or_none, name_parts
+from tracefence.store.source import SegmentLines, Source
+from tracefence.store.tombstones import tombstones_of
 from tracefence.traces.calls import CallRecord
 from tracefence.traces.trace import Trace
 
@@ -17,9 +20,32 @@ MAX_CELL = 32_000  # Excel's limit is 32,767 characters; past it a row spills in
 
 
 def whole_log(source: Source) -> Iterator[bytes]:
-    """Every finished line, byte for byte, so that the copy verifies as the log does."""
-    for segment in source.segments():
-        yield from (block for _, block in segment.blocks() if block.endswith(b"\n"))
+    """Every finished line, byte for byte, then the tombstones, so that the copy verifies as the log does."""
+    segments = source.segments()
+    # Exports saved beside the log would come twice.
+    segments = [segment for segment in segments if name_parts(segment.name)[0]] or segments
+    cut_short = set()
+    for segment in segments:
+        writer, _ = name_parts(segment.name)
+        if writer and writer in cut_short:
+            continue  # the segment before it may have grown since it was copied
+        closed = segment.is_closed()
+        size = 0
+        with suppress(FileNotFoundError):  # pruned just now
+            for _, block in segment.blocks():
+                size += len(block)
+                if block.endswith(b"\n"):
+                    yield block
+                elif closed and decoded_or_none(block):
+                    yield block + b"\n"
+        if not closed and (size or _has_grown(segment)):
+            cut_short.add(writer)
+    yield from json_lines(tombstones_of(source))
+
+
+def _has_grown(empty: SegmentLines) -> bool:
+    """An empty segment counts as open for ever, though its writer may have gone on to the next."""
+    return next(empty.blocks(), None) is not None
 
 
 def extract(traces: Iterable[Trace]) -> Iterator[bytes]:

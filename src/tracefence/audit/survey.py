@@ -1,0 +1,125 @@
+"""Reads every file of a log, and of its archive, and sorts what it finds into chains."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+
+from tracefence.audit.links import Chain, Piece, chains_of
+from tracefence.errors import LogError
+from tracefence.events.lines import Tombstone
+from tracefence.store.chain import CheckedFile, Marks, name_parts
+from tracefence.store.indexer import Progress
+from tracefence.store.segments import Segment, segment_files
+from tracefence.store.source import SegmentLines, Source
+from tracefence.store.tombstones import read_tombstones, tombstones_of
+
+
+class Archives:
+    """Where to look for a segment whose tombstone says that it was archived."""
+
+    def __init__(self, given: str | os.PathLike[str] | bool, configured: Path | None) -> None:
+        self._wanted = given is not False
+        self._given = None if isinstance(given, bool) else Path(given).expanduser()
+        self._configured = configured
+        self._tombstones = cache(read_tombstones)
+        # A disk that is not mounted is an empty folder.
+        self._is_at_hand = cache(lambda folder: os.access(folder, os.R_OK) and bool(segment_files(folder)))
+        if self._given and not self._given.is_dir():
+            raise LogError(f"There is no archive folder {self._given}.")
+
+    def find(self, stone: Tombstone) -> Segment | None:
+        copies = (Segment(folder, stone.file) for folder in self._folders(stone))
+        return next((copy for copy in copies if any(map(os.path.exists, _forms(copy)))), None)
+
+    def latest(self, stone: Tombstone) -> Tombstone:
+        """The archive's own tombstone for the segment, if it was pruned there in turn."""
+        stones = (self._tombstones(f).get(stone.file) for f in self._folders(stone) if self._is_at_hand(f))
+        return next(filter(None, stones), stone)
+
+    def has_lost(self, stone: Tombstone) -> bool:
+        home = self._folders(stone)[:1]
+        return bool(home and (self._given or self._is_at_hand(home[0]))) and not self.find(stone)
+
+    def _folders(self, stone: Tombstone) -> list[Path]:
+        if not (self._wanted and stone.archive and name_parts(stone.file)[0]):
+            return []
+        return [self._given] if self._given else [Path(stone.archive), *filter(None, [self._configured])]
+
+
+class Survey:
+    """`chains` are the log's own. `copies` are the same writers again, in exports saved beside it."""
+
+    def __init__(self, source: Source, archives: Archives, marks: Marks, progress: Progress | None) -> None:
+        self.files: dict[str, SegmentLines] = {}
+        self.checked: list[CheckedFile] = []
+        self._marks = defaultdict(set, {writer: set(seqs) for writer, seqs in marks.items()})
+        self._progress = progress or (lambda done, total: None)
+        listed = source.segments()
+        names = {file.name for file in listed}
+        stones = (stone for stone in tombstones_of(source) if stone.file not in names)
+        archived = [copy for stone in stones if (copy := archives.find(stone))]
+        self._done, self._total = 0, sum(map(_weight, [*listed, *archived]))
+
+        exports = self._check(file for file in listed if not name_parts(file.name)[0])
+        for stretch in (stretch for export in exports for stretch in export.stretches):
+            self._marks[stretch.writer].add(stretch.last_seq)
+        # Newest first: once a segment has a line, the one before it has all of its own.
+        self._check(file for file in reversed(listed) if name_parts(file.name)[0])
+        self.archived = len(self._check(archived))
+        self._check(self._overlooked(source))
+        self._progress(self._total, self._total)
+
+        pieces = [stretch for file in self.checked if file.writer for stretch in file.stretches]
+        read = {stretch.file for stretch in pieces}
+        gone = [s if s.file in read else archives.latest(s) for s in tombstones_of(source)]
+        self.lost_from_archive = [s for s in gone if s.file not in read and archives.has_lost(s)]
+        self.chains = chains_of([*pieces, *gone])
+        self.copies: list[Chain] = []
+        found = (c for file in exports if file.is_log for c in chains_of(_pieces(file)).values())
+        for chain in sorted(found, key=lambda chain: -chain.last_seq):
+            if self.chains.setdefault(chain.writer, chain) is not chain:
+                self.copies.append(chain)
+
+    def _check(self, files: Iterable[SegmentLines]) -> list[CheckedFile]:
+        checked = []
+        for file in files:
+            weight = _weight(file)
+            is_plain = isinstance(file, Segment) and file.plain_path.exists()
+            with suppress(FileNotFoundError):  # pruned just now
+                checked.append(CheckedFile(file, self._marks, partial(self._report, weight * is_plain)))
+                self.files[file.name] = file
+            self._done += weight
+        self.checked += checked
+        return checked
+
+    def _report(self, limit: int, position: int) -> None:
+        self._progress(min(self._done + min(position, limit), self._total - 1), self._total)
+
+    def _overlooked(self, source: Source) -> Iterator[SegmentLines]:
+        """A folder that is listed while a writer rotates may show a segment and not the one before it."""
+        newest: dict[str | None, int] = {}
+        for writer, number in map(name_parts, self.files):
+            newest[writer] = max(number, newest.get(writer, 0))
+        for file in source.segments():
+            writer, number = name_parts(file.name)
+            if file.name not in self.files and number < newest.get(writer, 0):
+                yield file
+
+
+def _pieces(file: CheckedFile) -> Sequence[Piece]:
+    return [*file.stretches, *file.tombstones]
+
+
+def _forms(segment: Segment) -> tuple[Path, Path]:
+    return segment.plain_path, segment.compressed_path
+
+
+def _weight(file: SegmentLines) -> int:
+    """Its share of the work: its bytes on disk, where it has any."""
+    with suppress(FileNotFoundError):
+        if isinstance(file, Segment):
+            return file.path.stat().st_size
+    return 1
