@@ -1,5 +1,29 @@
 """LangChain and LangGraph. This is the only part of tracefence that imports them."""
 
-from tracefence.langchain.handler import AgentLogHandler
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["AgentLogHandler"]
+if TYPE_CHECKING:
+    from tracefence.langchain.handler import AgentLogHandler
+    from tracefence.langchain.middleware import GuardMiddleware
+    from tracefence.langchain.toolkit import file_tools, shell_tool
+
+# Each name is loaded on first use: recording needs only langchain-core, and the middleware all of langchain.
+_HOMES = {
+    "AgentLogHandler": "handler",
+    "GuardMiddleware": "middleware",
+    "file_tools": "toolkit",
+    "shell_tool": "toolkit",
+}
+__all__ = ["AgentLogHandler", "GuardMiddleware", "file_tools", "shell_tool"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,65 @@
+"""Patterns, and the spellings that some file system takes for the same name."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from tracefence.errors import SettingsError
+from tracefence.guard.roots import Roots, join, real
+
+_IGNORED = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")  # by HFS+
+_DROPPED = re.compile(r"[. ]+(?=/|$)|::\$[a-z_]+")  # by Windows
+
+
+def fold(path: str) -> str:
+    """One form for all spellings. It only ever widens a refusal, so it is applied on every system."""
+    path = path.lower() if path.isascii() else unicodedata.normalize("NFC", _IGNORED.sub("", path).casefold())
+    if path.endswith((".", " ")) or "./" in path or " /" in path or "::" in path:
+        return _DROPPED.sub("", path)
+    return path
+
+
+def compile_globs(patterns: Iterable[str], ignore_case: bool = False) -> re.Pattern[str]:
+    from wcmatch import glob
+
+    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.FORCEUNIX
+    expressions, _ = glob.translate(list(patterns), flags=flags | (glob.IGNORECASE if ignore_case else 0))
+    return re.compile("|".join(expressions) or "(?!)")
+
+
+def compile_rule(patterns: Iterable[str], roots: Roots, folded: bool) -> re.Pattern[str]:
+    """Matches the absolute paths that `patterns` name, and everything beneath those."""
+    from wcmatch.glob import escape
+
+    whole = []
+    for pattern in patterns:
+        for folder, rest in _anchored(pattern, roots):
+            # "报告[草稿].md" is more likely a name than a pattern, so it counts as both.
+            for tail in {rest, re.sub(r"[][{}]", r"\\\g<0>", rest)}:
+                base, tail = (fold(folder), fold(tail)) if folded else (folder, tail)
+                path = join(escape(base, unix=True), tail).rstrip("/")
+                whole += [path, f"{path}/**"]
+    return compile_globs(whole)
+
+
+def _anchored(pattern: str, roots: Roots) -> list[tuple[str, str]]:
+    """As in .gitignore, a pattern with no slash before its end matches at any depth."""
+    name, colon, rest = pattern.partition(":")
+    folders = [root.path for root in roots.innermost_first]
+    if colon and name in roots.named:
+        folders, pattern = [roots.named[name].path], rest or "**"
+    elif pattern.startswith("~/"):
+        pattern = join(real(os.path.expanduser("~")), pattern[2:])
+    elif "/" in pattern and not pattern.startswith(("./", "/")):
+        meant = roots.without_own_name(pattern)
+        if meant and not any(os.path.lexists(join(f, pattern.partition("/")[0])) for f in folders):
+            raise SettingsError(
+                f"The pattern {pattern!r} repeats the workspace's own name, and patterns start inside it. "
+                f"Write {meant!r}, or './{pattern}' for a subfolder of that name."
+            )
+    if os.path.isabs(pattern) and (found := roots.anchor(pattern)):
+        return [found]
+    names = [name for name in pattern.split("/") if name not in ("", ".")]
+    anywhere = "/" not in pattern.rstrip("/") and not pattern.startswith("./")
+    return [(folder, "/".join(["**", *names] if anywhere else names)) for folder in folders]

@@ -1,0 +1,56 @@
+"""The tools that come with a guard."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.tools import BaseTool, StructuredTool
+from pydantic import ValidationError
+
+from tracefence.guard import WorkspaceGuard
+from tracefence.langchain import runs  # noqa: F401 - lets the guard find the span of a tool's run
+from tracefence.langchain.fenced_tool import fenced
+from tracefence.tools import files
+from tracefence.tools.text import FileToolError
+
+
+def file_tools(guard: WorkspaceGuard) -> list[BaseTool]:
+    """read_file, write_file, edit_file, list_files, glob, grep, move, copy and delete, held by `guard`.
+
+    Where the guard has no root that can be written, only the four that read are returned.
+    """
+    return [
+        _tool(guard, function, (OSError, FileToolError)) for function in files.FileTools(guard).functions()
+    ]
+
+
+def shell_tool(guard: WorkspaceGuard, *, timeout: float | None = None) -> BaseTool:
+    """A tool named `shell`, whose commands the kernel holds to the guard's rules.
+
+    Raises if commands cannot be confined on this machine.
+    """
+    from tracefence.guard.shell import CommandFailed, check_confinement
+
+    check_confinement(guard._gate)
+    seconds = guard.settings.timeouts.get("shell") if timeout is None else timeout
+
+    def shell(command: str) -> str:
+        """Run a shell command in the workspace. It cannot reach other files. Each call starts afresh.
+
+        Args:
+            command: The command line.
+        """
+        finished = guard.run(command, timeout=seconds)
+        if finished.status:
+            raise CommandFailed(
+                f"The command exited with status {finished.status}.\n{finished.output}".strip()
+            )
+        return finished.output or "[No output.]"
+
+    return _tool(guard, shell, told=(OSError, CommandFailed), timeout=0)  # it keeps its own time
+
+
+def _tool(guard: WorkspaceGuard, function: Callable[..., str], told: Any, **fence: Any) -> BaseTool:
+    tool = StructuredTool.from_function(
+        function, parse_docstring=True, metadata={"tool_version": files.VERSION}
+    )
+    return fenced(tool, held_by=(guard._gate,), told=(*told, ValidationError), **fence)
