@@ -68,8 +68,8 @@ def write_log(folder, calls, calls_per_run=5, runs_per_process=None):
     recorder, real_time, day = Recorder(settings), time.time_ns, 86_400 * 10**9
     lag = 0
     with (
-        mock.patch("time.time_ns", lambda: real_time() - lag),
-        mock.patch.object(Housekeeper, "wake", lambda self: None),  # done once, below
+        mock.patch.dict(vars(time), time_ns=lambda: real_time() - lag),
+        mock.patch.object(Housekeeper, "wake"),  # done once, below
     ):
         for number in range(runs):
             lag = day - day * (number + 1) // runs

@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +12,18 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs"):
+        if not shutil.which(marker.args[0]):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{marker.args[0]} is not installed")
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "needs(program): skipped without the program, except in CI, where it fails"
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -33,7 +33,7 @@ class Scripted(BaseChatModel):
         return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools])
 
     def next_reply(self, messages):
-        reply = self.replies[sum(message.type == "ai" for message in messages)]
+        reply = self.replies[sum(isinstance(message, AIMessage) for message in messages)]
         reply = reply(messages) if callable(reply) else reply
         if isinstance(reply, BaseException):
             raise reply

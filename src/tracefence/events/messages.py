@@ -18,7 +18,7 @@ _CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "invalid_tool_call")
 _REASONING_FIELDS = ("thinking", "reasoning", "reasoning_content", "summary", "text")
 _GIST_KEYS = {
     "user": ("messages", "input", "question", "query", "prompt", "resume", "update"),
-    "assistant": ("structured_response", "output", "answer", "result", "generation", "messages"),
+    "assistant": ("output", "answer", "result", "generation", "messages"),
 }
 
 
@@ -84,6 +84,8 @@ def gist(value: Any, role: str) -> str:
     if isinstance(value, list) and len(value) == 1:
         return gist(value[0], role)
     if isinstance(value, dict):
+        if role == "assistant" and value.get("structured_response") is not None:
+            return as_text(value["structured_response"])
         for key in _GIST_KEYS[role]:
             if value.get(key) not in (None, [], {}):
                 return gist(value[key], role)

@@ -97,6 +97,8 @@ class RecordingHandler(BaseCallbackHandler):
         else:
             name = kwargs.get("name") or described.get("name") or (described.get("id") or [None])[-1]
         span = kind(self._recorder, parent, name or "unnamed", labels, str(run_id))
+        if above:
+            above.last_child = span
         if above and kind is ChainSpan and _is_node(kwargs):
             above.is_graph = cast(ChainSpan, span).node = True
         return OpenRun(span, self, metadata, tags, last_reply_before=span.run.last_reply)
@@ -111,6 +113,10 @@ class RecordingHandler(BaseCallbackHandler):
     def on_chain_end(self, run: OpenRun, outputs: Any, kwargs: dict[str, Any]) -> None:
         span = cast(ChainSpan, run.span)
         span.outcome.output, span.late_input = outputs, kwargs.get("inputs")
+        # A streamed chain that is closed early reports success, while the step that fed it is still open.
+        if "inputs" in kwargs and run.last_child and not run.last_child.ended:
+            end_with_error(run, GeneratorExit(), kwargs, self._runs)
+            return
         if span.run.requests:
             tool_calls.settle_answered(span, outputs)
             if span.parent is None:

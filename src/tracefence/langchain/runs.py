@@ -17,6 +17,7 @@ class OpenRun:
     owner: object  # the handler that saw it first; any other one on the same folder leaves it alone
     metadata: dict[str, Any]
     tags: list[str]
+    last_child: LiveSpan | None = None
     is_graph: bool = False
     last_reply_before: object = None
     tokens: list[str] = field(default_factory=list)

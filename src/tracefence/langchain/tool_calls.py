@@ -100,7 +100,7 @@ def failed_phase(error: BaseException) -> Phase | None:
 
 def settle_answered(span: LiveSpan, value: Any) -> None:
     """Record the open requests that `value` answers. No tool callback told of them."""
-    if isinstance(value, dict) and value.get("structured_response") is not None:
+    if _has_structured_response(value):
         for message in _newest_results(value):
             claim(span.run, message.name, message.tool_call_id)  # the answer's format, not a tool
         return
@@ -131,6 +131,13 @@ def _inferred(parent: LiveSpan, request: Request) -> ToolSpan:
 def _is_unknown(request: Request) -> bool:
     offered = request.reply.tools_offered if request.reply else None
     return bool(offered and request.tool not in offered)
+
+
+def _has_structured_response(value: Any) -> bool:
+    updates = [item.update for item in value[:4] if _is_command(item)] if type(value) is list else [value]
+    return any(
+        isinstance(update, dict) and update.get("structured_response") is not None for update in updates
+    )
 
 
 def _is_command(value: Any) -> bool:

@@ -15,7 +15,8 @@ SHORT = 240  # characters; a longer result is an error only if it opens as one
 
 _OPENING = re.compile(
     r"""[\W_]{0,4}(?:
-        (?:[\w.-]+\ ){0,2}(?:error|exception|failure|failed|fatal)(?:\ \(?\w*\d\w*\)?|\ code)?\s*[:：\]!]
+        (?:[\w.-]+\ ){0,2}(?:error|exception|failure|failed|fatal)(?:\ \(?\w*\d\w*\)?|\ code)?
+        (?:\s*[:：\]!]|\ -\ )
       | error\s+(?:while|when|in\ \w+:|during|from|occurred|(?!handling|logging|reporting|tracking)\w+ing\b)
       | (?:error|failed|failure)\W*\Z
       | (?-i:[\w.]*[a-z](?:Error|Exception))(?:\s*[:(]|\Z)

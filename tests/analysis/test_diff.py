@@ -1,0 +1,51 @@
+import pytest
+
+import tracefence
+from tests.analysis.runs import agent_run
+from tests.support import cli, cli_json
+
+pytestmark = pytest.mark.usefixtures("recording")
+
+A, B, C = (("read", {"path": name}, f"text of {name}") for name in "abc")
+
+
+@pytest.mark.parametrize(
+    ("steps", "changes", "expected"),
+    [
+        ([A, B], {"thought": "In other words."}, []),
+        ([A, B], {"question": "Do that."}, [("question", None)]),
+        ([A, B], {"system": "Be long."}, [("prompt", 2)]),
+        ([A, B], {"version": "2"}, [("version", 3), ("version", 5)]),
+        ([A, ("write", {"path": "b"}, "ok")], {}, [("tool", 5)]),
+        ([A, C], {}, [("arguments", 5), ("result", 5)]),
+        ([A, ("read", {"path": "b"}, "other")], {"answer": "No."}, [("result", 5), ("answer", None)]),
+        ([A, C, B], {}, [("step", 5), ("step", 6)]),
+    ],
+)
+def test_it_leads_with_where_the_runs_part_and_repeats_no_consequence(steps, changes, expected):
+    first = agent_run(A, B)
+    agent_run(*steps, **changes)
+
+    rows = cli_json("diff", first.trace_id, "--json", status=int(bool(expected)))
+    assert [(row["aspect"], row["step_b"]) for row in rows] == expected
+
+
+def test_a_change_far_into_a_long_line_is_shown():
+    first = agent_run(("read", {}, "word " * 900 + "price 10"))
+    agent_run(("read", {}, "word " * 900 + "price 12"))
+
+    shown = cli("diff", first.trace_id, status=1).stdout
+    assert "They first part at the result of read (A step 3, B step 3)" in shown
+    assert "price 10" in shown
+    assert "price 12" in shown
+
+
+def test_masks_under_two_keys_are_no_difference(monkeypatch):
+    step = ("read", {"phone": "13812345678"}, "ok")
+    first = agent_run(step)
+    monkeypatch.setenv("TRACEFENCE_KEY", "another key")
+    with tracefence.record():
+        second = agent_run(step)
+
+    assert first.calls[0]["input_params"] != second.calls[0]["input_params"]
+    assert tracefence.open_log().diff(first, second).differences == []

@@ -1,0 +1,282 @@
+from pathlib import Path
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.tools import tool
+
+import tracefence
+from tests.analysis.runs import agent_run, findings, model_call, retrieval, tool_call
+from tests.support import Scripted, ai, ask, call, cli, cli_json, raw_log
+
+pytestmark = pytest.mark.usefixtures("recording")
+
+READ = ("read", {"path": "a.md"}, "text")
+LIST = ("list", {"path": "docs"}, "a.md")
+
+
+def summary():
+    return [(finding.rule, finding.severity) for finding in findings()]
+
+
+def test_a_repeated_call_says_what_it_wasted():
+    trace = agent_run(READ, READ, READ)
+
+    (finding,) = findings()
+    assert finding.message == 'read(path="a.md") was called 3 times with the same result, wasting 220 tokens.'
+    assert (finding.span_ids, finding.steps) == ([record["span_id"] for record in trace.calls], [3, 5, 7])
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ([READ, LIST], []),
+        ([READ, READ], [("repeated-call", "info")]),
+        ([("read", {"page": page}, "same") for page in range(4)], []),
+        ([("status", {}, f"{percent}%") for percent in (10, 50, 100)], []),
+        ([("status", {}, state) for state in ("pending", "pending", "pending", "done")], []),
+        (
+            [
+                step
+                for state in ("pending", "pending", "done")
+                for step in (("status", {}, state), ("wait", {"s": len(state)}, ""))
+            ],
+            [("repeated-call", "info")],
+        ),
+        (
+            [
+                READ,
+                ("write", {"path": "a.md", "text": 1}, "ok"),
+                READ,
+                ("write", {"path": "a.md", "text": 2}, "ok"),
+                READ,
+            ],
+            [],
+        ),
+        ([READ, ("write", {"path": "b.md"}, "ok"), READ, READ], [("repeated-call", "warning")]),
+        ([READ, LIST] * 2, [("loop", "warning")]),
+        ([READ, LIST] * 3, [("loop", "error"), ("repeated-call", "warning"), ("repeated-call", "warning")]),
+        ([("read", {"a": 1, "b": 2}, "x"), ("read", {"b": 2, "a": 1}, "x")], [("repeated-call", "info")]),
+        ([("read", {}, "word " * 900 + end) for end in "abc"], []),
+    ],
+)
+def test_only_calls_that_bring_nothing_new_are_repeats(steps, expected):
+    agent_run(*steps)
+
+    assert summary() == expected
+
+
+def test_a_repeat_across_turns_is_told_of_at_the_third():
+    for expected in (
+        [],
+        [],
+        ['read(path="a.md") was called 3 times with the same result over 3 turns, wasting 220 tokens.'],
+    ):
+        agent_run(READ, session="other")
+        agent_run(READ, session="chat")
+        assert [finding.message for finding in findings()] == expected
+
+
+def test_calls_that_never_ran_say_why():
+    @tool
+    def read_file(path: str) -> str:
+        """Reads."""
+        raise OSError("disk on fire")
+
+    replies = [
+        ai("", call("readfile")),
+        ai("", call("read_file", name="a")),
+        ai("", call("read_file", path="a")),
+    ]
+    with pytest.raises(OSError, match="fire"):
+        create_agent(Scripted(replies=replies), [read_file]).invoke(ask())
+
+    unknown, invalid, failed = findings()
+    assert unknown.message == "The model called readfile, which does not exist. Did you mean 'read_file'?"
+    assert (invalid.rule, "path Field required" in invalid.message) == ("invalid-arguments", True)
+    assert (failed.rule, failed.message) == ("tool-error", "read_file failed: OSError: disk on fire")
+
+
+@pytest.mark.parametrize(
+    ("error", "rule"), [(ConnectionError("refused"), "run-error"), (TimeoutError(), "timeout")]
+)
+def test_a_failed_model_call_is_one_finding(error, rule):
+    with pytest.raises(type(error)):
+        create_agent(Scripted(replies=[error])).invoke(ask())
+
+    assert [(finding.rule, finding.steps) for finding in findings()] == [(rule, [2])]
+
+
+ERRORS = [
+    "Error: payment method not found",
+    "ERROR - Error while reading the file",
+    "[ERROR] no route",
+    "Error executing query: syntax error at line 1",
+    "FileNotFoundError: [Errno 2] No such file or directory: 'a'",
+    "Traceback (most recent call last):\n  File x\nKeyError: 'a'",
+    "An error occurred while fetching the page.",
+    "404 Not Found",
+    "Failed to connect to the database",
+    "Request failed with status 502",
+    "User not found.",
+    "cat: a.md: No such file or directory",
+    "错误：文件不存在",
+    "查询失败，请稍后重试",
+    "调用天气接口出错：连接超时",
+    "无法连接到数据库",
+    "文件 a.md 不存在",
+    '{"error": "quota exceeded"}',
+    '{"error": {"code": 429, "message": "slow down"}}',
+    "{'success': False, 'message': 'no stock'}",
+    '{"errcode": 40001, "errmsg": "invalid credential"}',
+    '{"code": 500, "msg": "系统繁忙"}',
+    '{"status": "error", "detail": "x"}',
+    '{"stdout": "", "stderr": "boom", "exit_code": 2}',
+]
+NOT_ERRORS = [
+    "No errors found.",
+    "Errors: 0",
+    "12 passed, 0 failed",
+    "Error handling in Python\n\nUse try and except.",
+    "The standard error of the mean is 0.3.",
+    "ERROR: disk full\nINFO: retrying\nINFO: recovered\n",
+    "404",
+    "[]",
+    "",
+    "失败是成功之母，这句话流传很广。",
+    "检查完毕，未发现异常。",
+    "无异常",
+    "错误码对照表如下",
+    '{"error": null, "data": [1]}',
+    '{"errors": [], "ok": true}',
+    '{"errcode": 0, "errmsg": "ok"}',
+    '{"code": 200, "msg": "成功"}',
+    '{"payment_id": "p1", "status": "failed"}',
+    '{"value": 1.5, "error": 0.02}',
+]
+
+
+@pytest.mark.parametrize("output", ERRORS + NOT_ERRORS)
+def test_an_error_as_a_result_is_told_from_talk_of_errors(output):
+    tool_call("t", output)
+
+    assert summary() == [("error-in-output", "warning")] * (output in ERRORS)
+
+
+def test_an_empty_retrieval_names_its_query():
+    retrieval(query="退款")
+
+    assert [finding.message for finding in findings()] == ['kb found nothing for "退款".']
+
+
+def test_a_credential_counts_when_a_result_carries_it_to_the_model():
+    key = "sk-" + "a1B2" * 12
+    agent_run(("read", {"key": key}, "mail me at bob@example.com"))
+    assert findings() == []
+
+    agent_run(("read", {}, "word " * 900 + key))
+    assert summary() == [("secret-exposed", "error")]
+
+    with tracefence.span("run"):
+        tool_call("read", key)
+        model_call("a prompt from which it was removed")
+    assert findings() == []
+
+
+def test_a_reply_cut_at_its_limit_is_found():
+    Scripted(replies=[ai("Half a", response_metadata={"finish_reason": "length"})]).invoke("q")
+
+    assert summary() == [("truncated-reply", "warning")]
+
+
+def test_context_growth_names_the_largest_result():
+    with tracefence.span("run"):
+        model_call(tokens={"input": 900})
+        tool_call("dump", "word " * 30_000)
+        model_call(tokens={"input": 38_000})
+
+    expected = (
+        "The prompt grew from 900 to 38,000 tokens. The largest result was 150,000 characters, from dump."
+    )
+    assert [finding.message for finding in findings()] == [expected]
+
+
+def test_a_growing_conversation_is_told_of_once_for_each_doubling():
+    told = []
+    for size in (1000, 15_000, 21_000, 25_000, 39_000, 41_000):
+        with tracefence.context(session_id="s"):
+            model_call(tokens={"input": size})
+        told += [size] * len(findings())
+
+    assert told == [21_000, 41_000]
+
+
+def test_a_prompt_that_was_always_large_did_not_grow():
+    with tracefence.span("run"):
+        model_call(tokens={"input": 50_000})
+        model_call(tokens={"input": 60_000})
+
+    assert findings() == []
+
+
+def test_the_log_fed_back_to_the_model_is_found():
+    agent_run(READ)
+    agent_run(("read", {}, "word " * 900 + raw_log().decode()[:3000]))
+
+    assert [finding.message for finding in findings("log-in-prompt")] == [
+        "Lines of a tracefence log were fed to the model in the result of read."
+    ]
+
+
+def test_slow_is_by_the_tools_own_history():
+    for number in range(20):
+        tool_call("quick", ms=20 + number)
+        tool_call("heavy", ms=3000 + number)
+    tool_call("heavy", ms=4000)
+    assert findings() == []
+
+    tool_call("quick", ms=900)
+    assert [finding.message for finding in findings()] == [
+        "quick() took 900ms; its median over 20 other calls is 30ms."
+    ]
+
+
+OWN_RULE = """
+import tracefence
+
+@tracefence.rule("no-markdown", severity="error", hint="Use plain text.")
+def no_markdown(case):
+    for span in case.tools:
+        if span.input["path"].endswith(".md"):
+            yield "Markdown was read.", span
+"""
+
+
+def test_users_add_and_silence_rules():
+    agent_run(READ, READ, READ)
+    Path("mine.py").write_text(OWN_RULE)
+    Path("tracefence.toml").write_text('[check]\nrules = ["mine.py"]\nignore = ["repeated-call:read"]')
+
+    assert {(finding.rule, finding.hint) for finding in findings()} == {("no-markdown", "Use plain text.")}
+    cli("check", "--ignore", "no-markdown")
+    assert "Did you mean 'no-markdown'?" in cli("check", "--ignore", "nomarkdown", status=2).stderr
+
+
+def test_a_rule_that_raises_is_named():
+    tool_call("t")
+    Path("mine.py").write_text(OWN_RULE)
+
+    assert "Rule 'no-markdown' failed on trace" in cli("check", "--rules", "mine.py", status=2).stderr
+
+
+def test_check_gates_by_severity():
+    first = agent_run(READ, READ, READ)
+    agent_run(READ)
+
+    assert cli("check").stdout == "No findings in 1 run.\n"
+    (row,) = cli_json("check", "--all", "--json", status=1)
+    assert row.keys() >= {"rule", "severity", "trace_id", "span_ids", "message", "hint"}
+    assert "1 warning in 1 run." in cli("check", first.trace_id[:8], "--fail-on", "error").stdout
+    assert "nothing was checked" in cli("check", "--session", "none", status=2).stderr
+    assert [row["findings"] for row in cli_json("ls", "--json")] == [0, 1]
+    shown = cli("show", first.trace_id).stdout
+    assert shown.index("repeated-call") < shown.index("Question")

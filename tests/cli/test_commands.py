@@ -1,0 +1,263 @@
+import csv
+import io
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from rich.cells import cell_len
+
+import tracefence
+from tests.analysis.runs import agent_run, model_call, retrieval, tool_call
+from tests.support import cli, cli_json, latest, raw_log, run_python, segment_paths, strict_json
+
+COMMAND = [sys.executable, "-m", "tracefence"]
+
+
+def command(*arguments):
+    return subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, timeout=120)
+
+
+@pytest.fixture
+def three_runs(recording):
+    with tracefence.context(session_id="s1", user_id="bob@example.com", tags="beta"):
+        tool_call("read")
+    with tracefence.context(session_id="s10"):
+        tool_call("read_file", ValueError("no"))
+    tool_call("write")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "names"),
+    [
+        ([], ["write", "read_file", "read"]),
+        (["--limit", "1"], ["write"]),
+        (["--status", "failure"], ["read_file"]),
+        (["--session", "s1"], ["read"]),
+        (["--tool", "read"], ["read"]),
+        (["--tag", "beta", "--user", "bob@example.com"], ["read"]),
+        (["--since", "1h"], ["write", "read_file", "read"]),
+        (["--since", "2999-01-01"], []),
+        (["--until", "1h"], []),
+    ],
+)
+def test_ls_filters(three_runs, arguments, names):
+    rows = cli_json("ls", "--json", *arguments)
+
+    assert [row["name"] for row in rows] == names
+    assert all(row.keys() >= {"trace_id", "session_id", "status"} for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["ls", "--since", "last week"], 'Write "2h" or "7d" ago'),
+        (["ls", "--status", "failed"], "Did you mean 'failure'?"),
+        (["show", "--step", "9"], "Give a number from 1 to 1"),
+        (["show", "zz"], "`tracefence ls` lists them"),
+        (["shwo"], "Did you mean 'show'?"),
+        (["export", "--session", "none"], "nothing to export"),
+        (["export", "--output", "no/such/file"], "there is no folder"),
+        (["run", "missing.py"], "There is no script 'missing.py'"),
+    ],
+)
+def test_a_mistake_gets_advice(three_runs, arguments, advice, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(sys, "argv", [])
+    monkeypatch.setenv("TRACEFENCE_DIR", ".tracefence")
+
+    assert advice in cli(*arguments, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "status"), [("ls", 0), ("show", 2), ("export", 2), ("check", 2), ("stats", 2)]
+)
+def test_an_empty_log_says_how_to_record_and_is_not_created(name, status, tmp_path):
+    result = cli(name, status=status)
+
+    assert (result.stdout, "tracefence run agent.py" in result.stderr, list(tmp_path.iterdir())) == (
+        "",
+        True,
+        [],
+    )
+
+
+def test_show_tells_the_run_in_order(recording):
+    agent_run(
+        ("read", {"path": "报告.md"}, "第一章"), thought="先读报告。", question="总结报告", answer="共一章。"
+    )
+
+    shown, position = cli("show").stdout, 0
+    for part in (
+        "110 in, 15 out",
+        "总结报告",
+        "thought: 先读报告。",
+        'read(path="报告.md")',
+        "→ 第一章",
+        "共一章。",
+    ):
+        position = shown.index(part, position)
+
+
+def test_a_step_shows_the_exact_prompt(recording):
+    agent_run(("read", {}, "word " * 900 + "LAST"), system="Rule one.\nRule two.")
+
+    shown = cli("show", "--step", "4").stdout
+    assert "Rule one.\n    Rule two." in shown
+    assert "LAST" in shown
+    (step,) = cli_json("show", "--step", latest().step(4).span_id[:8], "--json")
+    assert [message["role"] for message in step["input"]] == ["system", "user", "assistant", "tool"]
+
+
+NASTY = "\x1b]0;title\x07\x1b[2J\x9b31m\r\u202e[red]x[/red]"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "ls",
+        "ls --json",
+        "show",
+        "show --json",
+        *(f"show --step {n}" for n in range(1, 6)),
+        "check --fail-on never",
+        "stats",
+        "search title",
+        "why",
+        "export --format csv",
+    ],
+)
+def test_recorded_text_stays_text(recording, arguments):
+    with tracefence.context(session_id=NASTY), tracefence.span(NASTY, input=NASTY) as run:
+        tracefence.note(NASTY)
+        retrieval({"text": NASTY, "source": NASTY, "id": NASTY}, query=NASTY)
+        model_call([{"role": NASTY, "content": NASTY}], NASTY, model=NASTY)
+        tool_call(NASTY, NASTY, version=NASTY, **{NASTY: NASTY})
+        tool_call(NASTY, ValueError(NASTY))
+        run.output = NASTY
+
+    shown = cli(*arguments.split()).stdout_bytes.decode().replace("\r\n", "\n")
+    assert not set("\x1b\x07\x9b\r") & set(shown)
+    assert "[red]" in shown
+
+
+@pytest.mark.parametrize("name", ["ls", "show", "stats"])
+def test_output_fits_a_narrow_terminal(recording, monkeypatch, name):
+    agent_run(("read", {"path": "很长的路径" * 30}, "结果" * 300), thought="想" * 300, question="问" * 300)
+    monkeypatch.setenv("COLUMNS", "60")
+
+    assert max(map(cell_len, cli(name).stdout.splitlines())) <= 60
+
+
+def test_csv_holds_no_formula(recording):
+    for output in ("=1+1", " @SUM(A1)", "-2", '中文,"x"\ny'):
+        tool_call("t", output)
+
+    data = cli("export", "--format", "csv").stdout_bytes
+    rows = list(csv.DictReader(io.StringIO(data.decode("utf-8-sig"))))
+    assert data.startswith(b"\xef\xbb\xbf")
+    assert [row["output_result"] for row in rows] == ["'=1+1", "' @SUM(A1)", "'-2", '中文,"x"\ny']
+
+
+def test_export_gives_the_whole_log_or_some_calls(three_runs):
+    assert cli("export").stdout_bytes == raw_log()
+    assert [row["tool_name"] for row in cli_json("export", "--format", "calls")] == [
+        "read",
+        "read_file",
+        "write",
+    ]
+    assert [row["tool_name"] for row in cli_json("export", "--format", "calls", "--session", "s1")] == [
+        "read"
+    ]
+
+
+def test_a_torn_line_goes_to_stderr_with_its_place():
+    with tracefence.record():
+        tool_call("t")
+    with segment_paths()[0].open("ab") as segment:
+        segment.write(b'{"event":"tool_')
+
+    result = cli("ls", "--json")
+    assert strict_json(result.stdout)["name"] == "t"
+    assert f"{segment_paths()[0].name}:5: torn line" in result.stderr
+
+
+SCRIPT = """
+import multiprocessing, sys
+import neighbour
+from langchain_core.runnables import RunnableLambda
+
+def work(name):
+    RunnableLambda(str, name=name).invoke(1)
+
+if __name__ == "__main__":
+    worker = multiprocessing.get_context("spawn").Process(target=work, args=("worker",))
+    worker.start()
+    worker.join()
+    work("main")
+    print(sys.argv[1:])
+    sys.exit(7)
+"""
+
+
+@pytest.mark.parametrize("target", [["app/agent.py"], ["-m", "agent"]])
+def test_run_records_a_script_and_passes_on_its_arguments_and_status(target, tmp_path, monkeypatch):
+    Path("app").mkdir()
+    Path("app/agent.py").write_text(SCRIPT)
+    Path("app/neighbour.py").touch()
+    monkeypatch.chdir("app" if "-m" in target else ".")
+
+    result = command("run", "--dir", tmp_path / "log", *target, "--help", "--dir", "x")
+
+    assert (result.returncode, result.stdout, result.stderr) == (7, "['--help', '--dir', 'x']\n", "")
+    assert [trace.name for trace in tracefence.open_log(tmp_path / "log").traces()] == ["main", "worker"]
+
+
+def test_run_prints_a_scripts_error_as_python_does():
+    Path("bad.py").write_text("open('missing')")
+    plain = subprocess.run([sys.executable, "bad.py"], capture_output=True, text=True)
+
+    result = command("run", "bad.py")
+
+    assert (result.returncode, result.stderr) == (1, plain.stderr.replace(os.getcwd() + "/", ""))
+
+
+def test_tail_follows_new_lines_across_rotations():
+    with tracefence.record():
+        tool_call("old")
+    with subprocess.Popen(
+        [*COMMAND, "tail"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as tail:
+        try:
+            assert tail.stderr.readline().startswith("Following")
+            with tracefence.record(segment_size="2kB"):
+                for number in range(10):
+                    tool_call("new", n=number)
+            lines = [tail.stdout.readline() for _ in range(20)]
+        finally:
+            tail.send_signal(signal.SIGINT)
+
+    assert [line.split()[-1] for line in lines[::2]] == [f"new(n={number})" for number in range(10)]
+
+
+def test_a_closed_pipe_is_no_error(recording):
+    for _ in range(300):
+        tool_call("t", "word " * 300)
+    with subprocess.Popen([*COMMAND, "export"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as export:
+        export.stdout.close()
+        assert export.stderr.read() == b""
+
+
+def test_importing_and_help_load_nothing_heavy():
+    loaded = run_python("""
+        import sys, tracefence
+        print(*sys.modules)
+        from tracefence.cli.main import main
+        main(["--help"], standalone_mode=False)
+        print(*sys.modules)
+    """).stdout.splitlines()
+
+    assert not {"click", "msgspec"} & set(loaded[0].split())
+    assert not {"langchain_core", "starlette", "rich", "msgspec", "sqlite3"} & set(loaded[-1].split())

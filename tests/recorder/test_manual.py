@@ -1,0 +1,213 @@
+import asyncio
+import uuid
+
+import pytest
+
+import tracefence
+from tests.support import events, latest
+from tracefence.recorder.draft import Draft
+
+
+def shape():
+    return [(depth, span.name, span.status) for depth, span in latest().tree()]
+
+
+def test_with_recording_off_nothing_is_written(tmp_path):
+    @tracefence.trace
+    def double(n):
+        tracefence.note("here")
+        return 2 * n
+
+    assert (double(2), tracefence.current_trace_id(), list(tmp_path.iterdir())) == (4, None, [])
+
+
+def test_a_tool_span_carries_what_its_caller_supplies(recording):
+    with tracefence.span(
+        "pay", "tool", input={"sum": 3}, version="1.2", thought="Due.", metadata={"a": 1}
+    ) as step:
+        with step.phase("execution"):
+            step.output = {"paid": True}
+        step.token_usage = {"prompt_tokens": 3, "completion_tokens": 4}
+        step.metadata["b"] = 2
+
+    (record,) = latest().calls
+    assert (record["tool_version"], record["thought"], record["metadata"]) == (
+        "1.2",
+        "Due.",
+        {"a": 1, "b": 2},
+    )
+    assert (record["output_result"], latest().step(1).output) == ('{"paid":true}', {"paid": True})
+    assert (record["token_usage"], list(record["phases"])) == ({"input": 3, "output": 4}, ["execution"])
+
+
+def test_an_error_names_its_phase_and_keeps_one_traceback(recording):
+    span = tracefence.span("t", "tool")
+    with pytest.raises(KeyError), tracefence.span("outer"), span as step, step.phase("parsing"):
+        raise KeyError("price")
+
+    outer, inner = latest().spans
+    assert (inner.error, latest().calls[0]["failed_phase"]) == ("KeyError: 'price'", "parsing")
+    assert 'raise KeyError("price")' in inner.value("traceback")
+    assert outer.value("traceback") is None
+
+
+@pytest.mark.parametrize(
+    ("error", "status"),
+    [
+        (TimeoutError(), "timeout"),
+        (type("ReadTimeout", (Exception,), {})(), "timeout"),
+        (ValueError("timed out"), "failure"),
+        (PermissionError(), "failure"),
+        (KeyboardInterrupt(), "cancelled"),
+        (SystemExit(0), "success"),
+    ],
+)
+def test_the_status_comes_from_the_errors_type(recording, error, status):
+    with pytest.raises(type(error)), tracefence.span("s"):
+        raise error
+
+    assert latest().status == status
+
+
+def test_functions_and_coroutines_nest(recording):
+    class Shop:
+        @tracefence.trace(kind="tool")
+        async def price(self, item, currency="CNY", **more):
+            return 5
+
+    @tracefence.trace
+    async def basket():
+        return sum(await asyncio.gather(Shop().price("tea", size="L"), Shop().price("rice")))
+
+    assert asyncio.run(basket()) == 10
+    assert shape() == [(0, "basket", "success"), (1, "price", "success"), (1, "price", "success")]
+    assert latest().calls[0]["input_params"] == {"item": "tea", "currency": "CNY", "size": "L"}
+
+
+def test_a_generator_is_current_only_while_it_runs(recording):
+    @tracefence.trace
+    def words():
+        with tracefence.span("held"):
+            sent = yield "a"
+            with tracefence.span("inside"):
+                pass
+        yield sent
+        return "returned"
+
+    with tracefence.span("root"):
+        generator = words()
+        next(generator)
+        with tracefence.span("between"):
+            pass
+        assert generator.send("b") == "b"
+        with pytest.raises(StopIteration, match="returned"):
+            next(generator)
+
+    assert [(depth, name) for depth, name, _ in shape()] == [
+        (0, "root"),
+        (1, "words"),
+        (2, "held"),
+        (3, "inside"),
+        (1, "between"),
+    ]
+    assert latest().step(2).output == "ab"
+
+
+def test_an_async_generator_closed_early_is_cancelled_and_cleans_up(recording):
+    cleaned = []
+
+    @tracefence.trace
+    async def numbers():
+        try:
+            yield 1
+            yield 2
+        finally:
+            cleaned.append(True)
+
+    async def take_one():
+        generator = numbers()
+        await anext(generator)
+        await generator.aclose()
+
+    asyncio.run(take_one())
+
+    assert (shape(), latest().step(1).output, cleaned) == ([(0, "numbers", "cancelled")], [1], [True])
+
+
+def test_model_and_retriever_spans_take_plain_values(recording):
+    with tracefence.span("agent"):
+        with tracefence.span("kb", "retriever", input="q") as step:
+            step.output = ["bare text", {"id": 7, "text": "t", "source": "a.md", "score": 1}]
+        with tracefence.span("chat", "llm", model="m", input=[{"role": "user", "content": "q"}]) as step:
+            step.output = "a"
+
+    _, retrieval, model = latest().spans
+    assert [(chunk.text, chunk.source, chunk.score) for chunk in retrieval.chunks] == [
+        ("bare text", None, None),
+        ("t", "a.md", 1.0),
+    ]
+    assert (model.field("prompt"), model.output, model.token_usage) == (
+        "user: q",
+        {"role": "assistant", "content": "a"},
+        None,
+    )
+
+
+HEX = "0af7651916cd43dd8448eb211c80319c"
+
+
+@pytest.mark.parametrize("given", [HEX, HEX.upper(), uuid.UUID(HEX), f"00-{HEX}-b7ad6b7169203331-01"])
+def test_an_upstream_trace_id_is_taken_in_any_form(recording, given):
+    with tracefence.context(trace_id=given):
+        assert tracefence.current_trace_id() == HEX
+        for name in ("first", "second"):
+            with tracefence.span(name):
+                pass
+
+    assert (latest().trace_id, [root.name for root in latest().roots]) == (HEX, ["first", "second"])
+
+
+def test_any_other_request_id_is_hashed_and_kept(recording):
+    with tracefence.context(trace_id="req-42"), tracefence.span("s"):
+        pass
+
+    assert (len(latest().trace_id), latest().step(1).metadata) == (32, {"upstream_id": "req-42"})
+
+
+def test_a_context_inside_a_run_labels_what_is_inside_it(recording):
+    with tracefence.context(session_id="s", user_id="a"), tracefence.span("root"):
+        with tracefence.context(user_id="b"), tracefence.span("t", "tool"):
+            pass
+        with tracefence.span("t", "tool"):
+            pass
+
+    assert [record["metadata"]["user_id"] for record in latest().calls] == ["b", "a"]
+    assert len(list(tracefence.open_log().traces(user="b", session="s"))) == 1
+
+
+def test_a_note_outside_any_run_is_kept(recording):
+    tracefence.note("deployed")
+
+    assert [(note["text"], note["trace_id"]) for note in events("note")] == [("deployed", None)]
+
+
+def test_a_mistyped_kind_is_refused():
+    with pytest.raises(
+        ValueError, match="kind must be one of 'chain', 'llm', 'tool', 'retriever', not 'tol'"
+    ):
+        tracefence.trace(kind="tol")
+
+
+def test_the_recorders_own_fault_is_counted_and_never_raised(recording, monkeypatch, caplog):
+    with monkeypatch.context() as patch:
+        patch.setattr(Draft, "label", lambda *arguments: 1 / 0)
+        for _ in range(3):
+            with tracefence.span("lost"):
+                pass
+    with tracefence.span("kept"):
+        pass
+
+    assert len(caplog.records) == 1
+    assert [(gap["lost"], gap["reason"][:33]) for gap in events("gap")] == [
+        (3, "internal fault (ZeroDivisionError")
+    ]
