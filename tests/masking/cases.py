@@ -3,7 +3,9 @@
 import base64
 import json
 import random
+import re
 import uuid
+from pathlib import Path
 from string import ascii_letters, ascii_lowercase, ascii_uppercase, digits
 
 ALPHANUMERIC = ascii_letters + digits
@@ -325,3 +327,27 @@ def personal_cases(values):
 
 def harmless_cases(values):
     return (context(value) for context in ANYWHERE for value in values.look_alikes())
+
+
+def written_cases(file_name, values):
+    """The lines of a file of cases, in which «…» must be masked, ⏎ is a line break and ‹…› is made up.
+
+    ‹pw› is a password and ‹h32› is 32 hexadecimal digits; the other names and letters are below.
+    """
+    makers = {"pw": values.password, "mob": values.mobile, "id": values.id_number, "card": values.card}
+    makers |= {"uuid": values.uuid, "mail": values.email, "private": lambda: "PRIVATE KEY"}
+    alphabets = {
+        "a": ALPHANUMERIC,
+        "h": HEX,
+        "d": digits,
+        "b": BASE64,
+        "u": URL_SAFE,
+        "U": ascii_uppercase + digits,
+    }
+
+    def make(match):
+        name = match[1]
+        return makers[name]() if name in makers else values.run(int(name[1:]), alphabets[name[0]])
+
+    lines = Path(__file__).with_name(file_name).read_text("utf-8").splitlines()
+    return [re.sub(r"‹(\w+)›", make, line).replace("⏎", "\n") for line in lines]

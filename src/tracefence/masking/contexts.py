@@ -27,7 +27,7 @@ _ARGUMENT = rf"""(?:{QUOTE}([^\n]{{1,200}}?){QUOTE}(?![\w])|(?!-)((?:[^\s"'`\\\u
 _LITERAL = rf"""{QUOTE}([^\n"']{{1,200}}?){QUOTE}"""
 _OPTIONS = r"(?:[^\n|;&]{0,200}?)"
 _COOKIE = Regex(
-    r"""([\w.%$\[\]-]{1,80})=(?:\\?"(?=[\w-]+\\?"))?([^\s;,"'\\\u2000-\uffff]*)(?:\\?"(?=;))?(; ?)?"""
+    r"""([\w.%$\[\]-]{1,80})=(?:\\?"(?=[\w-]+\\?"))?([^\s;,)"'\\\u2000-\uffff]*)(?:\\?"(?=;))?(; ?)?"""
 )
 _COOKIE_ATTRIBUTES = frozenset(["path", "domain", "expires", "max-age", "samesite", "priority", "version"])
 _SESSION_COOKIE = Regex(r"(?i)sess|sid|auth|token|jwt|login|remember")
@@ -50,23 +50,54 @@ def cookie_spans(text: str, position: int) -> list[Span]:
 def _cookies(match: re.Match[str], spans: list[Span]) -> int:
     found = cookie_spans(match.string, match.end())
     spans += found
-    return found[-1][1] if found else 0
+    return found[-1][1] if found else (_COOKIE.match(match.string, match.end()) or match).end()
+
+
+# A password may hold a raw @, # or /, but host:8080/a@b is a port and a path.
+_URL_LOGIN = Regex(
+    rf"""[/\\]/(?:{_USER}{{0,100}}+:(?!\d{{1,5}}[/?,\\])(?P<password>{_IN_URL}{{1,256}}|[^\s"'<>\\@]{{1,64}})"""
+    r"|(?P<token>[\w-]{20,256}+):?)(?<!:x-oauth-basic)@(?=[\w\[$%{/])"
+    r"|//(?P<secret>\w{20,256}):x-oauth-basic@"
+)
+_GO_LOGIN = Regex(r"""\w:(?!//)(?P<password>[^\s:"']+)$""")
+
+
+def _user_info(match: re.Match[str], spans: list[Span]) -> int:
+    """Starts from the @, which is far rarer than a URL."""
+    text, at = match.string, match.start()
+    floor = max(at - 360, 0)
+    if text.startswith(("@tcp(", "@unix("), at):
+        login = _GO_LOGIN.search(text, max(at - 100, 0), at)
+    elif (colon := text.rfind("://", floor, at)) >= 0:
+        login = _URL_LOGIN.match(text, colon + 1)
+    elif (colon := text.rfind(r":\/\/", floor, at)) >= 0:
+        login = _URL_LOGIN.match(text, colon + 3)
+    else:
+        return 0
+    if not login or not (kind := login.lastgroup):
+        return 0
+    if is_secret(login[kind], Doubt.NONE if kind == "password" else Doubt.MUCH):
+        spans.append((*login.span(kind), kind))
+    return login.end()
+
+
+_LAST_WORD = Regex(r"""(?<!\S)["'`]?([^\s"'`]+)["'`]?$""")
+
+
+def _before_its_name(match: re.Match[str], spans: list[Span]) -> int:
+    word = _LAST_WORD.search(match.string, max(match.start() - 100, 0), match.start())
+    if word and is_secret(word[1], Doubt.SOME):
+        spans.append((*word.span(1), "password"))
+    return 0
 
 
 RULES = [
-    # A password may hold a raw @, # or /, but host:8080/a@b is a port and a path.
-    place(
-        "password",
-        ["://", r":\/\/"],
-        rf":\\?/\\?/{_USER}{{0,100}}+:(?!\d{{1,5}}(?:[/?,]|\\))"
-        rf"""({_IN_URL}{{1,256}}|[^\s"'<>\\@]{{1,64}})@(?=[\w\[$%{{/])""",
-    ),
-    place("token", ["://"], r"://([\w-]{20,256}+)(?::|:x-oauth-basic)?@", Doubt.MUCH),
+    Rule(["@"], r"(?<=\S)@[\w\[$%{/]", _user_info),
     place("password", [":thin:"], r":thin:\w{1,64}/([^\s@]{1,100})@"),
     place(
         "token",
         ["bearer ", "bearer%20"],
-        r"(?i)bearer(?: +|%20)((?:[\w.~+/=|:%-]){6,}+(?<![.:]))",
+        r"(?i)bearer(?: +|%20)((?:[\w.~+/=|:%-]){6,}(?<![.:]))",
         Doubt.SOME,
     ),
     place("password", ["basic "], r"Basic ((?=[\w+/]*[a-z][A-Z0-9])[A-Za-z0-9+/]{12,}+=*)", Doubt.SOME),
@@ -85,17 +116,29 @@ RULES = [
     place(
         "password",
         [" -u ", " --user", "--proxy-user"],
-        rf""" ?-[\w-]+[ =]{QUOTE}?[\w.@+-]{{1,80}}:(?!\d{{1,5}}\b(?!\S))(?!//)([^\s"'\\]{{3,200}})""",
+        rf""" ?-(?:u|-user|-proxy-user)[ =]{QUOTE}?[\w.@+-]{{1,80}}:"""
+        rf"""(?!\d{{1,5}}(?!\S)|//)([^\s"'\\]{{3,200}})""",
     ),
     place("password", ["mysql", "mariadb"], rf"(?:mysql|mariadb)\w{{0,10}} {_OPTIONS}(?<= )-p{_ARGUMENT}"),
     place(
         "password",
         ["sshpass", "docker login", "podman login", "az login", "mongo", "sqlcmd", "oc login", "mosquitto_"],
-        rf"(?:sshpass|\w+ login|mongo(?:sh|dump|restore|export|import)?|sqlcmd|mosquitto_[ps]ub) "
+        rf"(?:sshpass|\w{{2,6}} login|mongo(?:sh|dump|restore|export|import)?|sqlcmd|mosquitto_[ps]ub) "
         rf"{_OPTIONS}(?<= )-[pP] ?(?!\d{{4,5}}\b){_ARGUMENT}",
     ),
+    place("password", ["zip -", "unzip -"], rf"(?:un)?zip {_OPTIONS}(?<= )-P {_ARGUMENT}"),
+    place("password", ["sqlplus "], r"sqlplus (?:-\w+ )*\w{1,64}/([^\s@]{1,100})"),
+    place(
+        "password",
+        ["credentials", "creds", "login is"],
+        rf"(?i)(?:credentials|creds|login)(?: are:?| is:?|:) {QUOTE}?[\w.@-]{{1,64}}(?::| ?/ ?)"
+        r"([^\s\"'`/]{4,100}(?<![.,]))",
+        Doubt.SOME,
+    ),
     place("password", ["redis-cli"], rf"redis-cli {_OPTIONS}(?<= )-a {_ARGUMENT}"),
-    place("password", ["identified "], rf"(?i)identified (?:with \w+ )?by {_LITERAL}"),
+    place("password", ["identified "], rf"(?i)identified (?:with \w+ )?by (?!`){_LITERAL}(?![.,]\s)"),
+    place("password", ["echo "], rf"echo {_ARGUMENT} ?\| ?(?:sudo -S|\w+ login .{{0,100}}--password-stdin)"),
+    Rule([f" as {whose} password" for whose in ("the", "my", "your")], "", _before_its_name),
     place("password", [" password '"], rf" (?:PASSWORD|(?<=with )password) {_LITERAL}"),
     place(
         "password",
@@ -104,14 +147,3 @@ RULES = [
     ),
     place("password", ["httpbasicauth("], rf"HTTPBasicAuth\([^,()\n]{{1,80}}, ?{_LITERAL}\)"),
 ]
-
-
-def _go_dsn(match: re.Match[str], spans: list[Span]) -> int:
-    at = match.start()
-    if (login := _LOGIN.search(match.string, max(at - 100, 0), at)) and is_secret(login[1], Doubt.NONE):
-        spans.append((*login.span(1), "password"))
-    return 0
-
-
-_LOGIN = Regex(r"""\w:(?!//)([^\s:"']+)$""")
-RULES.append(Rule(["@tcp(", "@unix("], "", _go_dsn))

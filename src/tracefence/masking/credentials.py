@@ -33,7 +33,8 @@ def _is_name(body: str) -> bool:
 # A cloud's key id is often followed by its secret, which has no shape of its own.
 _KEY_IDS = ("AKIA", "ASIA", "LTAI", "AKID", "AKLT")
 _PAIRED_SECRET = Regex(
-    r"""(?:[\s,:;|/"'，]|\\[nt"]){1,12}(?=[^\sA-Z]*[A-Z])(?=[^\sa-z]*[a-z])([A-Za-z0-9/+]{30,60}=*)(?![\w=:])"""
+    r"""(?:[\s,:;|/"'，]|\\[nt"]){1,12}"""
+    r"""(?=\S{0,29}[A-Z])(?=\S{0,29}[a-z])([A-Za-z0-9/+]{30,60}=*)(?![\w=:])"""
 )
 
 _BREAK = r"(?:\s|\\+[nr])"
@@ -93,7 +94,7 @@ _HEX = "[0-9a-f]"
 
 RULES = [
     # Models. "sk-" covers OpenAI, Anthropic, DeepSeek, DashScope, Moonshot, OpenRouter, Langfuse and more.
-    shape("api_key", "sk-", f"{_B}{{16,}}"),
+    shape("api_key", "sk-", f"(?!ecdsa-|ssh-){_B}{{16,}}"),
     shape("api_key", "gsk_ xai- pplx- csk- fw_ r8_ tgp_v1_ nvapi- sk_ esecret_", f"{_B}{{22,}}"),
     shape("api_key", "AIza", f"{_B}{{30,}}"),
     shape("api_key", "ABSK bedrock-api-key-", "[A-Za-z0-9+/]{60,}=*"),
@@ -126,6 +127,10 @@ RULES = [
     shape("api_key", "sk_live_ sk_test_ rk_live_ rk_test_", f"{_A}{{10,}}"),
     shape("secret", "whsec_", "[A-Za-z0-9+/]{24,}=*"),
     shape("token", "shpat_ shpss_ shpca_ shppa_ sq0atp- sq0csp- xkeysib- pat-na1- pat-eu1-", f"{_B}{{22,}}"),
+    shape("token", "MTA MTE MTI MTM MTQ", rf"{_B}{{21,23}}\.{_B}{{6}}\.{_B}{{27,}}"),  # Discord
+    shape("token", "t-g10", f"{_A}{{36,}}"),  # Feishu
+    shape("token", "sk.eyJ", rf"{_B}{{40,}}\.{_B}{{20,}}"),  # Mapbox
+    shape("token", "EAAG EAAB EAAC EAAI", f"{_A}{{90,}}"),  # Meta
     shape("token", "ntn_", f"{_A}{{40,}}"),
     Rule(["secret_"], f"(?P<value>secret_{_A}{{43}})(?!{_A})", _after_prefix),
     shape("api_key", "SG.", rf"{_B}{{16,}}\.{_B}{{30,}}"),
@@ -146,14 +151,12 @@ RULES = [
     Rule(["-----END"], "-----END[A-Z0-9 ]{0,20} PRIVATE KEY(?: BLOCK)?-----", _end_of_private_key),
 ]
 
-_HEX_AS_ZERO = bytes.maketrans(b"123456789abcdef", b"0" * 15)
-_ZHIPU_OUTLINE = b"0" * 32 + b"."
-_ZHIPU = Regex(rf"{_HEX}{{32}}\.({_A}{{16}})(?!{_A})")
+_AROUND_A_DOT = Regex(
+    rf"\.(?={_A}{{16}})(?:(?<=({_HEX}{{32}})\.){_A}{{16}}|(?<=(pat{_A}{{14}})\.){_HEX}{{64}})(?!{_A})"
+)
 
 
-def find_without_clue(text: str, start: int, end: int, data: bytes, spans: list[Span]) -> None:
-    """Zhipu's keys have no fixed text in them, so they are sought by their outline in `data`."""
-    if _ZHIPU_OUTLINE in data.translate(_HEX_AS_ZERO):
-        for match in _ZHIPU.compiled.finditer(text, start, end + 1):
-            if not is_words(match[1]) or not match[1].islower():
-                spans.append((*match.span(), "api_key"))
+def without_clue(text: str) -> list[Span]:
+    """Zhipu's and Airtable's keys have no fixed text that is rarer than a dot."""
+    keys = _AROUND_A_DOT.compiled.finditer(text)
+    return [(key.start(key.lastindex or 0), key.end(), "api_key") for key in keys]

@@ -6,10 +6,10 @@ from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from tracefence.errors import warn
-from tracefence.masking.labels import TIE, inside_mask, read_value
 from tracefence.masking.masks import SENSITIVE, canonical, is_mask
 from tracefence.masking.names import spelling
 from tracefence.masking.rule import Regex, Span, starts_word
+from tracefence.masking.ties import TIE, inside_mask, read_value
 from tracefence.settings.masking import KIND, MaskingSettings
 
 _TIE = Regex(TIE)
@@ -24,7 +24,7 @@ class CustomRules:
         self._names = names_pattern(self.functions) if self.functions else None
         self._patterns = {kind: re.compile(pattern) for kind, pattern in settings.patterns.items()}
         self._recognizers = settings.recognizers
-        self._allowed = settings.allow
+        self.allowed = settings.allow
         self._failed: set[str] = set()
         self.finds = bool(self._names or self._patterns or self._recognizers)
 
@@ -56,10 +56,10 @@ class CustomRules:
             return fallback()
 
     def allows(self, kind: str, value: str) -> bool:
-        return bool(self._allowed) and any(
+        return any(
             canonical(kind, value) == canonical(kind, allowed)
             or ("*" in allowed and fnmatch.fnmatchcase(value.lower(), allowed.lower()))
-            for allowed in self._allowed
+            for allowed in self.allowed
         )
 
     def _report(self, function: Any, error: Exception) -> None:
@@ -111,6 +111,8 @@ def _values(tie: re.Match[str]) -> Iterable[tuple[int, int]]:
     value = read_value(tie, position)
     if value and value[2]:
         return [value[:2]]
+    if value and value[0] > position:  # the text was cut off before its closing quote
+        position = value[0]
     rest = (_REST_OF_VALUE.match(text, position) or tie)[0].rstrip()
     return [] if rest in ("null", "None") or rest.startswith("[") else [(position, position + len(rest))]
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from tracefence.errors import did_you_mean
 from tracefence.masking.custom import named_values, names_pattern
 from tracefence.masking.masks import SENSITIVE, is_mask
 from tracefence.masking.names import spelling
@@ -42,10 +43,26 @@ def sensitive(*fields: str) -> Callable[[T], T]:
         name = getattr(tool, "name", None) or getattr(tool, "__name__", None)
         if not isinstance(name, str):
             raise TypeError(f"@sensitive needs a function or a tool with a name, not {type(tool).__name__}.")
+        _refuse_unknown(fields, name, getattr(tool, "func", None) or tool)
         declare_sensitive(name, fields)
         return tool
 
     return declare
+
+
+def _refuse_unknown(fields: Iterable[str], tool_name: str, function: Any) -> None:
+    """A misspelt field would leak in silence. One may be nested, so only flat signatures can tell."""
+    import inspect
+
+    if not inspect.isfunction(function):
+        return
+    parameters = inspect.signature(function).parameters
+    types = {getattr(each.annotation, "__name__", str(each.annotation)) for each in parameters.values()}
+    open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    if types and types <= {"str", "int", "float", "bool"} and not open_ended:
+        for field in fields:
+            if spelling(field) not in map(spelling, parameters):
+                raise TypeError(f"{tool_name} has no argument {field!r}.{did_you_mean(field, parameters)}")
 
 
 def call_in(mapping: dict[Any, Any]) -> tuple[str, list[str]] | None:

@@ -16,12 +16,21 @@ _CHINESE_NAME = Regex(r"(?<![\u4e00-\u9fff])[\u4e00-\u9fff]{1,4}$")
 
 def _address(match: re.Match[str], spans: list[Span]) -> int:
     text, (at, end) = match.string, match.span()
-    if match["top"].lower() in _FILE_TYPES or (spans and spans[-1][1] == at and spans[-1][2] in _IN_URLS):
+    in_url = spans and spans[-1][0] < at <= spans[-1][1] and spans[-1][2] in _IN_URLS
+    if in_url or match["top"].lower() in _FILE_TYPES:
         return end
     start = run_start(text, at, _LOCAL, 128)
-    while start > 1 and (
-        (text[start - 1] == "'" and text[start - 2] in "oOdD" and not text[start - 3 : start - 2].isalpha())
-        or (start < at and text[start - 4 : start - 1].upper() == "%2B")
+    while (
+        start > 1
+        and text[start - 1] in "'Bb"
+        and (
+            (
+                text[start - 1] == "'"
+                and text[start - 2] in "oOdD"
+                and not text[start - 3 : start - 2].isalpha()
+            )
+            or (start < at and text[start - 4 : start - 1].upper() == "%2B")
+        )
     ):
         start = run_start(text, start - (1 if text[start - 1] == "'" else 3), _LOCAL, 32)
     while start < at and text[start] in ".+-":
@@ -41,8 +50,8 @@ def _is_login(before: str) -> bool:
 
 RULES = [
     Rule(
-        ["@", "%40", r"\u0040"],
-        r"(?<!\s)(?:@|%40|\\u0040)(?:[A-Za-z0-9\xc0-\u017f-]{1,63}+\.){1,8}"
+        ["@", "%40"],
+        r"(?<!\s)(?:@|%40)(?:[A-Za-z0-9\xc0-\u017f-]{1,63}+\.|[\u4e00-\u9fff]{1,10}\.(?=c[no]|net)){1,8}"
         r"(?P<top>[a-z]{2,24}+|[A-Z]{2,24}+|Com|Org|Net|Cn|Edu)(?!\(\))",
         _address,
     )

@@ -3,12 +3,13 @@
 import datetime
 from typing import TYPE_CHECKING, Any
 
+from tracefence.masking import scanner
 from tracefence.masking.contexts import cookie_spans
 from tracefence.masking.known import is_distinctive
 from tracefence.masking.labels import is_value_of, scheme_length
-from tracefence.masking.masks import SENSITIVE, is_mask
+from tracefence.masking.loose import is_loose_number
+from tracefence.masking.masks import CREDENTIAL_KINDS, SENSITIVE, is_mask
 from tracefence.masking.names import CODE, PERSONAL_KINDS, REFERENCE, Field, field_named
-from tracefence.masking.numbers import is_loose_number
 from tracefence.masking.values import Doubt
 
 if TYPE_CHECKING:
@@ -77,20 +78,31 @@ class FieldMasking:
         return value
 
     def in_sequence(self, items: list[Any]) -> list[Any]:
-        """Masks ("Authorization", value) pairs, and the values of the flags in a command's arguments."""
-        masked = items
-        for index, name in enumerate(items[: 1 if len(items) == 2 else min(len(items) - 1, 200)]):
-            name = name.decode("latin-1") if type(name) is bytes else name
-            if type(name) is not str or len(name) > 60 or not (len(items) == 2 or name.startswith("--")):
-                continue
-            field, value = field_named(name), items[index + 1]
-            if not field or field is REFERENCE or " " in name or not isinstance(value, str | bytes | int):
-                continue
-            if not name.startswith("--"):
-                field = field._replace(doubt=max(field.doubt, Doubt.SOME))
-            # ["password", "password2"] is a list of names.
-            if not (isinstance(value, str) and (value.startswith("--") or _is_name(value))):
-                masked = [*masked[: index + 1], self.named(field, value), *masked[index + 2 :]]
+        """Masks the value in a (name, value) pair, and the secrets among a command's arguments."""
+        name = items[0].decode("latin-1") if type(items[0]) is bytes else items[0]
+        if len(items) == 2 and len(name) < 60 and " " not in name and name[:1] != "-":
+            field, value = field_named(name), items[1]
+            if (
+                field
+                and field is not REFERENCE
+                and isinstance(value, str | bytes | int)
+                and not _is_name(value)
+            ):
+                return [items[0], self.named(Field(field.kind, max(field.doubt, Doubt.SOME)), value)]
+        if len(items) < 200 and any(type(item) is str and item.startswith("-") for item in items):
+            return self._in_command(items)
+        return items
+
+    def _in_command(self, items: list[Any]) -> list[Any]:
+        words = [_as_one_word(item) if type(item) is str and len(item) < 2000 else "" for item in items]
+        spans = [span for span in scanner.find(" ".join(words)) if span[2] in CREDENTIAL_KINDS]
+        masked, offset = items.copy(), 0
+        for index, word in enumerate(words):
+            inside = [(start - offset, end - offset, kind) for start, end, kind in spans]
+            if inside := [span for span in inside if 0 <= span[0] < span[1] <= len(word)]:
+                masked[index], kinds = self._masker.text_with(items[index], inside)
+                self._walk.kinds |= kinds
+            offset += len(word) + 1
         return masked
 
     def _string(self, field: Field, value: str) -> str:
@@ -110,7 +122,9 @@ class FieldMasking:
             return masked
         start = scheme_length(value)
         secret = value[start:]
-        if not is_value_of(kind, secret, field.doubt) or not (mask := self._mask(kind, secret)):
+        if not is_value_of(kind, secret, field.doubt, assigned=True) or not (
+            mask := self._mask(kind, secret)
+        ):
             return value
         if is_distinctive(secret, field.doubt) and not self._masker.kind_by_shape(secret):
             self._walk.remember(secret, kind)
@@ -168,11 +182,17 @@ class FieldMasking:
         return self._masker.mask(kind, value)
 
 
+def _as_one_word(argument: str) -> str:
+    """A password may hold spaces. An argument that is itself a header or a command is masked later."""
+    return "" if ": " in argument or ("=" in argument and " " in argument) else argument.replace(" ", "_")
+
+
 def _describes(field: Field, key: Any) -> bool:
     if field is _CHOSEN or field.kind == "cookie" or type(key) is not str:
         return False
     return key.lower().endswith(_DESCRIPTIVE) or field_named(key) is not None
 
 
-def _is_name(value: str) -> bool:
-    return len(value) < 40 and value.isidentifier() and value[-2:-1].isalpha() and bool(field_named(value))
+def _is_name(value: Any) -> bool:
+    """["password", "password2"] is a list of names, not a pair."""
+    return type(value) is str and value.isidentifier() and value[-2:-1].isalpha() and bool(field_named(value))

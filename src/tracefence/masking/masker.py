@@ -8,35 +8,38 @@ from tracefence.masking import scanner
 from tracefence.masking.custom import CustomRules
 from tracefence.masking.key import load_key
 from tracefence.masking.known import Known, environment_secrets, find_known, raw_environment
+from tracefence.masking.loose import is_loose_number
 from tracefence.masking.masks import MASK, NUMBER_KINDS, SENSITIVE, canonical, partial
-from tracefence.masking.numbers import is_loose_number
-from tracefence.masking.rule import Regex, Span
+from tracefence.masking.rule import ALPHANUMERIC, Regex, Span
 from tracefence.settings import Settings
 
 Masked = tuple[str, frozenset[str]]
 
 _NO_KINDS: frozenset[str] = frozenset()
-_SHORT = 200
+SHORT = 200
 CACHE_SIZE = 4096
+_MOST_PASSES = 3
+_JOINING = frozenset(ALPHANUMERIC + "+-_@")
 _JSON_KEY = Regex(r"""(\\*["']): ?$""")
 
 
 class Masker:
     """The rules in force and the key that tags their masks.
 
-    Threads and forks share one without a lock: its caches are only ever added to or replaced.
+    Threads and forks share one without a lock: its caches change only in single, atomic steps.
     """
 
     def __init__(self, settings: Settings) -> None:
         key = hashlib.sha256(load_key()).digest()
         self.key_id = hashlib.blake2s(key=key, digest_size=6, person=b"key id").hexdigest()
         self.custom = CustomRules(settings.masking)
+        self.clean: set[str] = set()  # short strings with nothing to mask
         self.plain_keys: set[str] = set()  # the keys that say nothing of their values, as walks learn them
         self._hash = hashlib.blake2s(key=key, digest_size=6, person=b"tag")
         self._partial = settings.mask == "partial"
         self._environment: dict[Any, Any] = {}
         self._secrets: Known = {}
-        self._results: dict[str, frozenset[str] | Masked] = {}
+        self._results: dict[str, Masked] = {}
         self.notice_environment()
 
     def notice_environment(self) -> None:
@@ -44,27 +47,31 @@ class Masker:
         if raw_environment() != self._environment:
             environment = raw_environment().copy()
             self._secrets = self._secrets | environment_secrets()
-            self._results = {}
+            self._results.clear()
+            self.clean.clear()
             self._environment = environment
 
     def text(self, text: str) -> Masked:
         """`text` masked, and the kinds that this call masked. With none, it is the same object."""
-        if len(text) > _SHORT:
+        if len(text) > SHORT:
             return self.text_with(text, ())
-        results = self._results
-        result = results.get(text)
-        if result is _NO_KINDS:
+        if text in self.clean:
             return text, _NO_KINDS
-        if not isinstance(result, tuple):
-            result = self.text_with(text, ())
-            if len(results) >= CACHE_SIZE:
-                results.clear()
-            results[text] = result if result[1] else _NO_KINDS
+        if result := self._results.get(text):
+            return result
+        result = self.text_with(text, ())
+        if len(self.clean) + len(self._results) >= CACHE_SIZE:
+            self.clean.clear()
+            self._results.clear()
+        if result[1]:
+            self._results[text] = result
+        else:
+            self.clean.add(text)
         return result
 
     def text_with(self, text: str, also: Iterable[Span]) -> Masked:
         """`text` masked where the rules say, and `also` at these spans."""
-        spans = scanner.built_in().scan(text)
+        spans = scanner.find(text)
         if self._secrets:
             spans += find_known(text, self._secrets)
         spans += also
@@ -72,7 +79,19 @@ class Masker:
         if self.custom.finds:
             fields = {(start, end): name for start, end, name in self.custom.find_fields(text)}
             spans += [*self.custom.find(text), *((*place, SENSITIVE) for place in fields)]
-        return self._replace(text, spans, fields) if spans else (text, _NO_KINDS)
+        if not spans:
+            return text, _NO_KINDS
+        masked, kinds = self._replace(text, spans, fields)
+        # A value that ran into its neighbour hid where that one starts or ends. Its mask does not.
+        for _ in range(_MOST_PASSES):
+            if not any(_touches_neighbour(text, start, end) for start, end, _ in spans):
+                break
+            text, spans = masked, scanner.find(masked)
+            masked, more = self._replace(text, spans, {})
+            if not more:
+                break
+            kinds |= more
+        return masked, kinds
 
     def mask(self, kind: str, value: str) -> str:
         """What stands in for `value`."""
@@ -81,25 +100,27 @@ class Masker:
 
     def kind_by_shape(self, value: str) -> str | None:
         """The kind of `value` if a rule knows the whole of it, so that it gets one mask everywhere."""
-        spans = _merged(scanner.built_in().scan(value))
+        spans = _merged(scanner.find(value))
         return spans[0][2] if spans and spans[0][:2] == (0, len(value)) else None
 
     def needles(self, value: str) -> list[str]:
         """The strings that stand for `value` in a log masked with this key, however it was spelled.
 
-        The first is `value` as it would be logged alone. The others are for where a label or a field
-        had it masked: the ends of those masks, from the colon on, as their kind depends on the label.
+        The first is `value` as it would be logged alone, and then come the masks that a label would give
+        it. A field can give it any kind, so last come the ends of its masks, from the colon on.
         """
-        alone, bare = self.text(value)[0], value.strip()
-        if self.kind_by_shape(bare):
-            alone = self.text(bare)[0]
-        kinds = [kind for kind in ("phone", *sorted(NUMBER_KINDS)) if is_loose_number(kind, bare)]
-        if self._partial:
-            others = [mask for kind in kinds if (mask := self.mask(kind, bare)).strip("*")]
-        else:
-            tags = [self._tag(canonical(kind, bare)) for kind in (*kinds, SENSITIVE)]
-            others = [f":{tag}]" for tag in tags if bare and tag not in alone]
-        return list(dict.fromkeys([alone, *others]))
+        bare = value.strip()
+        shape = self.kind_by_shape(bare)
+        kinds = (
+            [shape]
+            if shape
+            else [kind for kind in ("phone", *sorted(NUMBER_KINDS)) if is_loose_number(kind, bare)]
+        )
+        needles = [self.text(bare if shape else value)[0]]
+        needles += [mask for kind in kinds if (mask := self.mask(kind, bare)).strip("*")]
+        if bare and not self._partial:
+            needles += [f":{self._tag(canonical(kind, bare))}]" for kind in (*kinds, shape or SENSITIVE)]
+        return list(dict.fromkeys(needles))
 
     def _tag(self, value: str) -> str:
         tag = self._hash.copy()
@@ -107,7 +128,10 @@ class Masker:
         return tag.hexdigest()
 
     def _replace(self, text: str, spans: list[Span], fields: dict[tuple[int, int], str]) -> Masked:
-        spans = [span for span in spans if not self.custom.allows(span[2], text[span[0] : span[1]])]
+        if self.custom.allowed:
+            spans = [span for span in spans if not self.custom.allows(span[2], text[span[0] : span[1]])]
+        if "****" in text:  # the head of a partial mask
+            spans = [span for span in spans if span[1] - span[0] > 8 or not text.startswith("****", span[1])]
         # Masks that are there already take part, with no kind, so that nothing is found inside them.
         earlier = [(*mask.span(), "") for mask in MASK.finditer(text)] if "[" in text else []
         pieces: list[str] = []
@@ -152,6 +176,13 @@ def _merged(spans: list[Span]) -> list[Span]:
                 merged[-1] = span
         reach = max(reach, end)
     return merged
+
+
+def _touches_neighbour(text: str, start: int, end: int) -> bool:
+    if text[end : end + 2].lstrip(".('\"")[:1] in _JOINING:
+        return True
+    before = text[max(start - 2, 0) : start]
+    return before.rstrip("'\"")[-1:] in _JOINING and before[0] != "\\"
 
 
 def _quoted_if_json(mask: str, text: str, start: int) -> str:

@@ -2,6 +2,7 @@
 
 import re
 
+from tracefence.masking.disguise import NARROW
 from tracefence.masking.rule import Regex
 from tracefence.settings.masking import KIND
 
@@ -9,13 +10,6 @@ MASK = re.compile(rf"\[(?P<kind>{KIND}):(?P<tag>[0-9a-f]{{12}})]")
 CREDENTIAL_KINDS = frozenset({"api_key", "cookie", "jwt", "password", "private_key", "secret", "token"})
 NUMBER_KINDS = frozenset({"account", "card", "iban", "id_number", "passport", "ssn"})
 SENSITIVE = "sensitive"  # the kind of whatever a user, not a rule, has picked out
-
-# Full-width forms, and the spaces and dashes of typeset numbers, each as one ASCII character.
-NARROW = (
-    {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
-    | dict.fromkeys(map(ord, "\xa0\u2007\u2009\u202f\u3000"), ord(" "))
-    | dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2014\u2212"), ord("-"))
-)
 
 _PARTIAL = Regex(r"[^\s*]{0,8}\*{4,}(?:\w{0,4}|@[\w.-]+)")
 _PUNCTUATION = str.maketrans("", "", " -.()/+_")
@@ -35,8 +29,10 @@ def canonical(kind: str, value: str) -> str:
         return value
     if not value.isascii():
         value = value.translate(NARROW)
+    if len(value) == 11 and value.isdigit() and value[0] == "1":
+        return value
     if kind == "email":
-        return value.lower().replace("%40", "@").replace("%2b", "+").replace("\\u0040", "@")
+        return value.lower().replace("%40", "@").replace("%2b", "+")
     if kind == "phone" and (code := _COUNTRY_CODE.match(value)):
         value = value[code.end() :]
     if not value.isdigit():

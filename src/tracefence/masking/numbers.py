@@ -1,8 +1,9 @@
 """Numbers that identify a person or an account."""
 
+import functools
 import re
 
-from tracefence.masking.masks import NARROW
+from tracefence.masking.disguise import undisguise
 from tracefence.masking.names import REFERENCE_NAME
 from tracefence.masking.rule import ALPHANUMERIC, Regex, Rule, Span, run_start, starts_word
 
@@ -11,9 +12,10 @@ _ID_NUMBER = (
     r"(?:1[1-5]|2[1-3]|3[1-7]|4[1-6]|5[0-4]|6[1-5]|71|8[1-3])\d{4}[ -]?"
     r"(?:19\d\d|20[0-4]\d) ?(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])[ -]?\d{3}[\dXx]"
 )
+_COUNTRY_CODE = r"(?:\(\+\d{1,3}\)|\+[1-9]\d{0,2}|00[1-9]\d{0,2}(?=[ -]\d{1,4}[ -]\d{3}))"
 _PHONES = (
     rf"(?:(?:\(\+?86\)|\+?86|0086)[ -]?)?{_MOBILE}",
-    r"(?:\(\+\d{1,3}\)|\+[1-9]\d{0,2})(?:[ .-]?\(\d{1,4}\))?(?:[ .-]?\d){6,13}",
+    rf"{_COUNTRY_CODE}(?:[ .-]?\(\d{{1,4}}\))?(?:[ .-]?\d){{6,13}}",
     r"(?:1[ .-]?)?\([2-9]\d\d\)[ -]?\d{3}[ .-]?\d{4}",
     r"(?:1[ .-])?[2-9]\d\d(?:-\d{3}-|\.\d{3}\.| \d{3}-)\d{4}",
     r"(?<!\d )[2-9]\d\d \d{3} \d{4}(?! \d)",
@@ -22,7 +24,7 @@ _PHONES = (
     r"0[1-9]\d{3} \d{3} ?\d{3}|04\d\d \d{3} \d{3}|\([1-9]\d\) ?9?\d{4}-\d{4}",
     r"(?<!\d )0[1-9](?:(?: \d\d){4}(?! \d)|(?:\.\d\d){4})",
 )
-_END = r"(?![A-Za-z0-9])(?![.-]\d{1,10}(?!\d))"
+_END = r"(?![A-Za-z0-9])(?!(?!\.0(?!\d))[.-]\d{1,10}(?!\d))"  # a spreadsheet adds .0
 _NUMBERS = Regex(
     rf"(?<!\d)(?:(?P<id_number>{_ID_NUMBER})(?![A-Za-z0-9])"
     r"|(?P<card>[2-6]\d{3}(?:\d{10,15}|(?P<gap>[ .-]|  )(?:\d{6}(?P=gap)\d{4,5}"
@@ -32,12 +34,13 @@ _NUMBERS = Regex(
 )
 _RUN_CHARACTERS = "0123456789 ().+-"
 _RUN = Regex(r"[\d ().+-]*+")
-_NETWORKS = Regex(
-    r"(?:4\d{3}|5[0-8]\d\d|2[2-7]\d\d|35\d\d|6\d{3})\d{12}|3[47]\d{13}|3[0689]\d{12}|62\d{15,17}"
-)
+_CARD = r"(?:4\d{3}|5[0-8]\d\d|2[2-7]\d\d|35\d\d|6\d{3})\d{12}|3[47]\d{13}|3[0689]\d{12}|62\d{15,17}"
+_NETWORKS = Regex(_CARD)
 _DOUBLED = str.maketrans("0123456789", "0246813579")
 _SEPARATORS = str.maketrans("", "", " ().+-/")
-_AFTER_REFERENCE = Regex(rf"""(?i){REFERENCE_NAME}(?:[\s"'\\:=#：是为/._-]|is ){{0,6}}$""")
+_NAME_CHARACTERS = ALPHANUMERIC + " _-\\订单商品交易流水发票批次"
+_REFERENCE = Regex(rf"(?i){REFERENCE_NAME}$")
+_GLUED_LABELS = ("tel", "mob", "mobile", "phone", "call", "vx", "wx", "wechat")
 _DECIMAL = Regex(r"\+\d+\.\d+|\+\d{1,9}|\+\d{1,3}(?:[ .]\d{3}){1,2}|\+\d{4}-\d\d-\d\d.*")
 
 
@@ -63,14 +66,22 @@ def _stands_alone(text: str, start: int, number: str) -> bool:
     if not start:
         return True
     if number[0] != "(" and not starts_word(text, start):
-        return False
+        return text[max(start - 6, 0) : start].lower().endswith(_GLUED_LABELS)
     if text[start - 1] in ".-" and text[start - 2 : start - 1].isdigit():
         return text[start - 1] == "-" and len(number) == 11  # a date or a serial number, then a mobile
-    return number[0] in "+(" or not _follows_reference(text[max(start - 24, 0) : start])
+    return number[0] in "+(" or not _follows_reference(text[max(start - 32, 0) : start])
 
 
 def _follows_reference(before: str) -> bool:
-    return bool(_AFTER_REFERENCE.search(before))
+    if "\\u" in before:
+        before = undisguise(before)
+    before = before.removesuffix(" is ").rstrip(" \t\"'\\:=#：是为/._-")
+    return _is_reference(before[len(before.rstrip(_NAME_CHARACTERS)) :] or before[-4:])
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_reference(name: str) -> bool:
+    return bool(_REFERENCE.search(name))
 
 
 def _confirmed_length(kind: str, number: str) -> int:
@@ -135,40 +146,38 @@ def _iban_clues(country: str) -> list[str]:
     return [f"{country}00"]
 
 
-_DIGITS = r"\d(?:[ .-]?\d)"
-# What a number may look like once a word beside it has said what it is.
-_LOOSE = {
-    "phone": r"(?!\d{4}[.-]\d\d[.-]\d\d(?!\d)|\d+\.\d+(?![.\d]))\(?\+?\d(?:[ ./-]?\(?\d|\)[ -]?\d){6,14}",
-    "card": rf"{_DIGITS}{{11,18}}",
-    "account": rf"{_DIGITS}{{6,23}}",
-    "ssn": rf"{_DIGITS}{{8}}",
-    "id_number": rf"[A-Za-z]{{0,2}}{_DIGITS}{{5,17}}(?:[A-Za-z]|\([\dA]\))?",
-    "passport": r"(?=[A-Za-z]{0,3}\d)[A-Za-z0-9]{7,10}",
-    "iban": r"[A-Za-z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?",
-    "code": r"\d{3,8}(?![.-]\d)",
-}
-LOOSE = {kind: Regex(f"(?:{pattern})(?![A-Za-z0-9])") for kind, pattern in _LOOSE.items()}
-
-
-def loose_number(kind: str, text: str, start: int = 0) -> Span | None:
-    """The number at `start`, given that its label calls it a `kind`."""
-    match = LOOSE[kind].match(text, start)
-    return match and (start, match.end(), "password" if kind == "code" else kind)
-
-
-def is_loose_number(kind: str, value: str) -> bool:
-    return bool(LOOSE[kind].fullmatch(value if value.isascii() else value.translate(NARROW)))
-
-
 _GROUPINGS = ["000 0000", "00 0000 0000", "0000 000 000", "00 00 00 00 00", "000 000 00000"]
+
+
+def _long_number(match: re.Match[str], spans: list[Span]) -> int:
+    """The commonest case, a mobile number by itself, is spared the search of its surroundings."""
+    text, (start, end) = match.string, match.span()
+    if end - start != 11 or text[start - 1] in _RUN_CHARACTERS or not _ENDS_RUN.match(text, end):
+        return _numbers(match, spans)
+    if _stands_alone(text, start, match[0]):
+        spans.append((start, end, "phone"))
+    return end
+
+
+_ENDS_RUN = Regex(r"(?![\w .-])")
 # Most long numbers are timestamps and ids, which the pattern turns away at once.
 LONG_NUMBER = Rule(
     ["0" * 11],
-    r"(?:0086|86)?1[3-9]\d{9}(?!\d)|[1-8]\d{5}(?:19|20)\d\d[01]\d{6}[\dXx](?!\d)|[2-6]\d{13,18}(?!\d)"
-    r"|(?<=%)|(?<=\\u)|(?<=\\u.)|(?<=\\u..)|(?<=\\u...)",
-    _numbers,
+    rf"(?:0086|86)?1[3-9]\d{{9}}(?!\d)|(?=\d{{14}})(?:{_ID_NUMBER}|{_CARD})(?!\d)"
+    r"|(?<=[%ua-fA-F])(?:(?<=%)|(?<=\\u)|(?<=\\u.)|(?<=\\u..)|(?<=\\u...))",
+    _long_number,
 )
+
+
+def _hong_kong_id(match: re.Match[str], spans: list[Span]) -> int:
+    start = match.start() - 1
+    if starts_word(match.string, start):
+        spans.append((start, match.end(), "id_number"))
+    return 0
+
+
 RULES = [
+    Rule(["000000(0)", "000000(a)"], r"(?<=[A-Z])\d{6}\([\dA]\)", _hong_kong_id),
     Rule(
         [
             *(grouping.replace(" ", gap) for grouping in _GROUPINGS for gap in " -"),
@@ -176,13 +185,13 @@ RULES = [
             *["0) 000", "0)000", "0)-000", "+00000", "+0 0", "+00 ", "+000 ", "+0-0", "+00-", "+000-"],
             *["+0 (", "+0(", "+00(", "+0.000.", "+00.0", "+00)", "+0)", "+000)"],
         ],
-        # Not the middle of a UUID.
-        r"(?![\d-]{4,18}[a-f][0-9a-f]*-[0-9a-f]{4})",
+        # Not in a UUID.
+        r"(?![\d-]{4,16}+[a-f][0-9a-f]{0,3}+-[0-9a-f]{4}|[\d-]{4,26}+[a-f][0-9a-f]{4})",
         _numbers,
     ),
     Rule(
         [clue for country in _IBAN_LENGTHS for clue in _iban_clues(country)],
-        r"[A-Za-z]{2}\d\d(?:[ -]?[A-Za-z0-9]){11,28}",
+        r"(?:[A-Z]{2}\d\d(?:[ -]?[A-Z0-9]){11,28}|[a-z]{2}\d\d(?: ?[a-z0-9]){11,28})",
         _iban,
     ),
 ]

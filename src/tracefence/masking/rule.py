@@ -9,7 +9,7 @@ Span = tuple[int, int, str]  # start, end, kind
 Reader = Callable[[re.Match[str], list[Span]], int]
 
 ALPHANUMERIC = ascii_letters + digits
-QUOTE = r"""(?:\\{0,7}["'`])"""  # also inside JSON that is itself inside a string
+QUOTE = r"""(?:\\{0,7}["'`]|&quot;|&#39;)"""  # also in HTML, and in JSON that is itself inside a string
 
 
 class Regex:
@@ -46,6 +46,11 @@ class Rule(Regex):
         super().__init__(pattern)
         self.clues = tuple(clues)
         self.read = read
+
+
+def whole_words(words: str) -> list[str]:
+    """Clues for words that would otherwise turn up inside too many longer ones."""
+    return [word + end for word in words.split() for end in " =:\"'\\>_."]
 
 
 # \n, \u4e2d, \x20, %3D and a terminal's colour codes end in a letter or digit, but are no part of a word.

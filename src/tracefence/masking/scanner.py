@@ -1,16 +1,17 @@
 """Runs the rules over a text: one fast pass finds their clues, and patterns are tried only there."""
 
 import functools
-import re
 from collections.abc import Iterable
 from operator import itemgetter
 from string import ascii_lowercase, ascii_uppercase
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-from tracefence.masking import contexts, credentials, emails, labels, numbers
-from tracefence.masking.masks import NARROW
-from tracefence.masking.rule import Regex, Rule, Span
+from tracefence.errors import warn
+from tracefence.masking import contexts, credentials, emails, labels, loose, numbers, tables
+from tracefence.masking.disguise import SIGNS, undisguise
+from tracefence.masking.masks import SENSITIVE
+from tracefence.masking.rule import Rule, Span
 
 _FOLD = bytes.maketrans(f"{ascii_uppercase}123456789".encode(), f"{ascii_lowercase}000000000".encode())
 # Pieces stay in the processor's cache, and bound the memory that a text of nothing but clues can take.
@@ -18,21 +19,14 @@ _PIECE = 32_768
 _LONGEST_CLUE = 64
 _LONG_NUMBER = numbers.LONG_NUMBER.clues[0].encode()
 
-_SIGNS_OF_DISGUISE = [
-    *"０１２３４５６７８９＠",
-    *(f"0{chr(c)}0" for c, to in NARROW.items() if chr(to) in " -"),
-]
-_DISGUISED = Regex(
-    "[０-９Ａ-Ｚａ-ｚ＠＋－．＿（）\xa0\u2007-\u2014\u202f\u2212\u3000]+|(?:\\\\u[0-9a-fA-F]{4})+"
-)
-
 
 class Scanner:
     def __init__(self, rules: Iterable[Rule]) -> None:
         clues: list[tuple[str, Rule | None]] = [(clue, rule) for rule in rules for clue in rule.clues]
         # A clue with no rule is a sign of disguise.
-        clues += [(clue.encode("unicode_escape").decode(), None) for clue, _ in clues if not clue.isascii()]
-        clues += [(sign, None) for sign in _SIGNS_OF_DISGUISE]
+        self._escapes = {clue.encode("unicode_escape").decode() for clue, _ in clues if not clue.isascii()}
+        folded_escapes = {escape.encode().translate(_FOLD).decode() for escape in self._escapes}
+        clues += [(sign, None) for sign in (*SIGNS, *folded_escapes)]
         self._find_clues = BytesAhoCorasick(
             [clue.encode().translate(_FOLD) for clue, _ in clues], implementation=Implementation.DFA
         ).find_matches_as_indexes
@@ -50,13 +44,17 @@ class Scanner:
             for clue, start, _ in self._hits(data, len(piece)):
                 start += offset
                 if (rule := rules[clue]) is None:
-                    if not undisguised:
-                        return self.scan(_DISGUISED.compiled.sub(_undisguise, text), undisguised=True)
+                    if not undisguised and self._is_sign(clue, text, start):
+                        return self.scan(undisguise(text), undisguised=True)
                 elif start >= done.get(rule, 0) and (match := rule.match(text, start)):
                     done[rule] = rule.read(match, spans)
-            if len(data) > 48:
-                credentials.find_without_clue(text, offset, offset + len(piece), data, spans)
+        if len(text) > 48:
+            spans += credentials.without_clue(text)
         return spans
+
+    def _is_sign(self, clue: int, text: str, start: int) -> bool:
+        """With its digits folded, one escape looks like many others."""
+        return text[start] != "\\" or text[start : start + self._lengths[clue]].lower() in self._escapes
 
     def _hits(self, data: bytes, characters: int) -> list[tuple[int, int, int]]:
         """Each clue in `data`, with the character at which it starts."""
@@ -79,15 +77,16 @@ class Scanner:
         return converted
 
 
+def find(text: str) -> list[Span]:
+    """Where the built-in rules would mask `text`. If one of them fails, that is everywhere."""
+    try:
+        return _built_in().scan(text)
+    except Exception as error:  # noqa: BLE001 (a fault here must neither leak nor stop the agent)
+        warn(f"a masking rule raised {type(error).__name__}, so a whole value is masked. Please report this.")
+        return [(0, len(text), SENSITIVE)]
+
+
 @functools.cache
-def built_in() -> Scanner:
-    return Scanner([*credentials.RULES, *contexts.RULES, *emails.RULES, *numbers.RULES, *labels.RULES])
-
-
-def _undisguise(match: re.Match[str]) -> str:
-    r"""Full-width or \u-escaped text as the rules know it, at the same length so that spans still fit."""
-    run = match[0]
-    if run[0] != "\\":
-        return run.translate(NARROW)
-    plain = run.encode().decode("unicode_escape")
-    return run if plain.isascii() else plain.rjust(len(run), "\u3000")
+def _built_in() -> Scanner:
+    modules = (credentials, contexts, emails, numbers, labels, loose, tables)
+    return Scanner(rule for module in modules for rule in module.RULES)

@@ -18,12 +18,13 @@ class Doubt(IntEnum):
 _PLACEHOLDER = Regex(
     r"(?is)\$\{.*|\$\(.*|\$[a-z_]+|\$env:\w+|(?-i:\$[A-Z_][A-Z0-9_]*)|\$\d"
     r"|[#%]?\{\{?[\w .\[\]'\"()|:!-]*\}\}?"
-    r"|<[^<>]*>|%\w+%|%(?:\(\w+\))?[sdr]|\[[a-z _]+]|[\W_]{1,3}|(.)\1*(?<![0-9a-w])"
+    r"|(?:(?:\{[a-z_][\w.]*\}|%(?:\(\w+\))?[sdr])[:.@/ ]?)+"
+    r"|(?:<[^<>]*>:?)+|%\w+%|\[[a-z _]+]|[\W_]{1,3}|(.)\1*(?<![0-9a-w])"
     r"|[a-z0-9_-]{0,12}?(?:x{6,}|\*{3,}|\.{3}|…|•{3,})[x*_-]*\w{0,4}|(?:[a-z]+[-_]){0,2}x{3,}"
     r"|(?:[a-z]+[-_ ]){0,2}(?:your|insert|enter|replace|paste)[-_ ][a-z_ -]+|[a-z_ -]+[-_ ]here"
     r"|(?:你的|您的|请|在此|填写|此处).*"
     r"|none|null|nil|undefined|true|false|yes|no|on|off|n/a|empty|unset|not[-_ ]\w+|redacted|hidden|masked"
-    r"|required|optional|missing|invalid|incorrect|expired|unknown|todo|tbd|placeholder|str|string"
+    r"|required|optional|missing|invalid|incorrect|expired|unknown|todo|tbd|placeholder|str|string\??"
 )
 _PARTS = Regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _WORDS = Regex(r"[_.:/-]*[A-Za-z]{1,80}(?:(?:[-_./' ]|, |__)+(?:[A-Za-z]{1,80}|v\d))*[_.!?:]*")
@@ -37,7 +38,7 @@ _TECHNICAL = Regex(
 _LOCATION = Regex(
     r"(?:~|\.{1,2}|[A-Z]:)?[/\\]+(?:[a-z._][a-z0-9._-]*|[A-Z][a-z]+)(?:[/\\]+[\w.@ -]*)*|[a-z][a-z+]*://\S*"
     r"|[\w./-]+\.(?:pem|key|json|txt|ya?ml|py|js|ts|md|crt|p12|env|csv|pdf|png|jpe?g|html|toml|conf|log)"
-    r"|arn:aws\S+"
+    r"|arn:aws\S+|\S+(?:aws4|tc3)_request"
 )
 _TOKEN = Regex(r"[\w+/=.~:%|!@#$^&*-]{16,}")
 _DIGEST = Regex(r"(?i)(?:[a-z0-9]+[-_:/])*[0-9a-f-]{16,}|.*[:/].*[:/].*|[0-9A-Z]{26}")

@@ -5,7 +5,7 @@ from typing import Any
 from tracefence.masking.declared import DECLARED, call_in, spans_in_arguments, spans_in_text
 from tracefence.masking.fields import FieldMasking, name_of_pair
 from tracefence.masking.known import Known, find_known, spellings
-from tracefence.masking.masker import CACHE_SIZE, Masker
+from tracefence.masking.masker import CACHE_SIZE, SHORT, Masker
 from tracefence.masking.names import REFERENCE, field_named, spelling
 from tracefence.masking.rule import Span
 
@@ -24,6 +24,7 @@ class Walk:
     def __init__(self, masker: Masker, memory: dict[str, Any] | None = None) -> None:
         masker.notice_environment()
         self.masker = masker
+        self._clean = masker.clean
         self.kinds: set[str] = set()
         # Shared by the walks of one trace, for what one event teaches about the next.
         self.memory = {} if memory is None else memory
@@ -47,6 +48,8 @@ class Walk:
         """`text` masked, always as a plain string."""
         if (DECLARED or self.memory) and (spans := self._learned_spans(text)):
             masked, kinds = self.masker.text_with(text, spans)
+        elif len(text) <= SHORT and text in self._clean:
+            return text
         else:
             masked, kinds = self.masker.text(text)
         if kinds:
@@ -65,12 +68,12 @@ class Walk:
 
     def key(self, key: Any) -> Any:
         if isinstance(key, str):
-            return self.text(key)
+            return key if key in self._clean and not self.memory else self.text(key)
         return self.integer(key) if type(key) is int else key
 
     def mapping(self, mapping: dict[Any, Any]) -> Any:
         if self.masker.plain_keys.issuperset(mapping) and not (
-            DECLARED and (self.declared or call_in(mapping))
+            DECLARED and (self.declared or "tool_calls" in mapping or call_in(mapping))
         ):
             masked = {self.key(key): self.value(item) for key, item in mapping.items()}
             if len(masked) == len(mapping):
@@ -132,6 +135,8 @@ class Walk:
                 done[key] = self._nested_arguments(tool_name, item)
             else:
                 done[key] = self.value(self._text_arguments(tool_name, item))
+        if DECLARED and "tool_calls" in mapping:
+            done["tool_calls"] = self.value(mapping["tool_calls"])
         plain = self.masker.plain_keys
         for key, item in mapping.items():
             if (self.declared or key not in plain) and key not in done:
@@ -170,7 +175,7 @@ class Walk:
             return (self.value(FieldMasking(self).chosen(spelled, item)),)
         field = field_named(name)
         if field is None:
-            if name not in _VALUE_KEYS and name is key:
+            if name is key and name not in _VALUE_KEYS and not self.masker.text(name)[1]:
                 if len(self.masker.plain_keys) >= CACHE_SIZE:
                     self.masker.plain_keys.clear()
                 self.masker.plain_keys.add(name)

@@ -1,0 +1,93 @@
+"""How text ties a value to a name, whatever the syntax: code, settings, markup or a sentence."""
+
+import re
+
+from tracefence.masking.masks import MASK
+from tracefence.masking.rule import ALPHANUMERIC, QUOTE, Regex, run_start
+
+NAME_CHARACTERS = ALPHANUMERIC + "_-"
+CHINESE_VERB = r"(?:[\u4e00-\u9fff]{0,6}?(?:是|为|為|成|如下))"
+
+# Each way is a named group, so a match's `lastgroup` says which it was.
+_WAYS = {
+    # - name: DB_PASSWORD, value: x
+    "pair": rf"(?:,|\s|\\+n){{1,40}}{QUOTE}?(?:[Vv]alue|ParameterValue){QUOTE}? ?[:=] ?",
+    # <password>x</password>
+    "element": r"""(?:</\w+>\s{0,40}<(?:value|string)| \w+="[^"<>\n]{0,200}")?>(?:<!\[CDATA\[)?"""
+    r"(?=[^<\n]{1,2000}+<[/!])",
+    # password: str = "x"
+    "typed": r"(?:(?:: ?[A-Za-z][\w\[\]| .]{1,24}| string) = | ?[=!]==? ?| ?= ?Secret\w{0,6}\()"
+    r"""(?=[bruf]?\\*["'])""",
+    # set_password("x"), put("password", "x")
+    "argument": r"""[(,] ?(?=[bruf]?\\*["'])""",
+    # On a line of its own.
+    "below": r"(?: is)?[:：](?: ?[|>]-?)? ?(?:\r?\n|\\n){1,2}(?:```\w*\n)?[ \t]{0,20}(?:- )?"
+    r"(?=[^\s:]{4,500}+(?:\r?\n|$))",
+    "assignment": r"(?: ?[(（][^()（）\n]{1,20}[)）])?[ \t]{0,30}(?::=|=>|\?=|[:=：＝](?![:=])|%3[Dd])"
+    r"(?:\*\* )?[ \t\u3000]{0,30}",
+    "sentence": r"(?: (?:for|of|to|on|I|you|we)(?: [\w.@'/-]{1,40}){1,5}?)?"
+    r"(?:(?:'s| is| was| will be| should be| (?:has been |was |is )?(?:set|changed|reset|updated) to| to| as)"
+    rf"(?: now| still| just)?(?: ?: ?| )|: )| ?{CHINESE_VERB}[:：]? ?",
+    # Only spaces, or in Chinese nothing, before something that is not a plain word.
+    "gap": r"(?:[ \t]{1,30}(?:[|–—-] +|-> )?|(?<![\x00-\x7f]))"
+    r"""(?=[!-~]{0,24}?[\d!@#$%^&*]|["'`“「]|[a-z]*[A-Z]\w*[A-Z]|(?<=-password ))""",
+}
+# Turns away, at little cost, a name that is followed by just another word.
+_NOT_PROSE = (
+    r"(?! (?!(?:is|was|for|of|to|on|you|we|will|should|has|set|changed|reset|updated|as|string|value) )"
+    r"[a-z]++[ ,.\n])"
+)
+TIE = (
+    rf"(?:(?<=-password)|{_NOT_PROSE})(?P<close>{QUOTE}]?|[]】]|\*\*)?"
+    f"(?:{'|'.join(f'(?P<{way}>{pattern})' for way, pattern in _WAYS.items())})"
+)
+
+_QUOTED = Regex(
+    r"""[bruf]?(\\{0,7}(?:"{3}|["'`])|&quot;|&#39;)(.*?)(?<!\\)\1"""
+    r"|[“‘「『](.{1,200}?)[”’」』]|\*\*([^\s*]\S{3,200}?)\*\*"
+)
+_BARE_CHARACTER = (
+    r"""[^\x00-\x20"'`\\<&;,\u2000-\uffff]++|["'`](?=\w)|\\(?![nrtu"'\\])|<(?!/|br)"""
+    r"""|(?<![)\]}>])[&;,](?![\w .-]{1,30}[=:]|amp;|quot;|[\s"'\\&]|$)"""
+)
+_BARE = Regex(rf"{QUOTE}?((?:{_BARE_CHARACTER})++)")
+LONGEST_JUDGED = 256
+
+
+def name_before(text: str, start: int, end: int) -> str:
+    """The whole of the name that `text[start:end]` ends, with the word before it if it is one word."""
+    if not text[start].isascii():
+        return text[max(start - 2, 0) : end]
+    first = run_start(text, start, NAME_CHARACTERS, 40)
+    if first == start > 1 and text[first - 1] in " .":
+        first = run_start(text, first - 1, ALPHANUMERIC, 16)
+    return text[first:end]
+
+
+def inside_mask(text: str, name_end: int) -> bool:
+    """Whether a name is only the kind in a mask."""
+    return text[name_end + 13 : name_end + 14] == "]" and bool(
+        MASK.match(text, max(text.rfind("[", max(name_end - 41, 0), name_end), 0))
+    )
+
+
+def read_value(tie: re.Match[str], position: int) -> tuple[int, int, bool] | None:
+    """Where the value after a name starts and ends, and whether it is delimited.
+
+    Of a bare value only the head is read, or a long line of names would be read once for each.
+    """
+    text = tie.string
+    if tie.lastgroup == "element":
+        value = text[position : text.index("<", position)].removesuffix("]]>")
+        return position, position + len(value), True
+    if quoted := _QUOTED.match(text, position):
+        start, end = quoted.span(quoted.lastindex or 0)
+        # In `input("Password: ") + "x"` the first quote ends a string; it does not start one.
+        closing = not tie["close"] and text.startswith((" ", ", ", ',"', ")", "}", "+ ", ".format"), start)
+        return None if closing else (start, end, True)
+    bare = _BARE.match(text, position, position + LONGEST_JUDGED + 1)
+    return bare and (*bare.span(1), False)
+
+
+def end_of_bare_value(text: str, start: int) -> int:
+    return bare.end() if (bare := _BARE.match(text, start)) else start
