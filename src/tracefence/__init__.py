@@ -7,12 +7,14 @@ if TYPE_CHECKING:
     from tracefence.analysis.findings import rule
     from tracefence.api import record
     from tracefence.errors import TracefenceError
+    from tracefence.guard import WorkspaceGuard
     from tracefence.log import open_log
     from tracefence.masking import redact, sensitive
     from tracefence.recorder.current import current_trace_id
     from tracefence.recorder.decorator import trace
     from tracefence.recorder.labels import context
     from tracefence.recorder.manual import note, span
+    from tracefence.tools import ToolRegistry
 
 __version__ = "0.1.0"
 
@@ -34,7 +36,9 @@ _HOMES = {
     "trace": "recorder.decorator",
 }
 __all__ = [
+    "ToolRegistry",
     "TracefenceError",
+    "WorkspaceGuard",
     "context",
     "current_trace_id",
     "note",

@@ -19,7 +19,7 @@ A, B, C = (("read", {"path": name}, f"text of {name}") for name in "abc")
         ([A, ("write", {"path": "b"}, "ok")], {}, [("tool", 5)]),
         ([A, C], {}, [("arguments", 5), ("result", 5)]),
         ([A, ("read", {"path": "b"}, "other")], {"answer": "No."}, [("result", 5), ("answer", None)]),
-        ([A, C, B], {}, [("step", 5), ("step", 6)]),
+        ([A, C, B], {}, [("step", 5)]),
     ],
 )
 def test_it_leads_with_where_the_runs_part_and_repeats_no_consequence(steps, changes, expected):

@@ -109,6 +109,7 @@ class _Comparer:
     def __init__(self, a: Trace, b: Trace) -> None:
         self._a, self._b = a, b
         self._same_key = a.key_ids == b.key_ids
+        self._lone_call = False
         self.found: list[Difference] = []
 
     def compare(self, aspect: str, x: Any, y: Any, a: Span | None = None, b: Span | None = None) -> None:
@@ -117,7 +118,12 @@ class _Comparer:
 
     def pair(self, a: Span | None, b: Span | None) -> Pair:
         before = len(self.found)
-        if a is None or b is None or a.kind != b.kind:
+        lone = None if a and b else a or b
+        # A tool call that only one run made is bound to be followed by a model call.
+        follows_lone_call, self._lone_call = self._lone_call, bool(lone and lone.kind == "tool")
+        if lone and lone.kind == "llm" and follows_lone_call:
+            pass
+        elif a is None or b is None or a.kind != b.kind:
             self.compare("step", _title(a), _title(b), a, b)
         elif a.kind != "llm" and a.name != b.name:
             self.compare("tool", _title(a), _title(b), a, b)

@@ -185,7 +185,8 @@ def _best(
         overlap = round(len(wanted & terms) / max(len(wanted), 1), 2)
         if overlap >= least and (id(passage) not in best or overlap > best[id(passage)].overlap):
             best[id(passage)] = _with_text(passage, text, overlap)
-    return heapq.nlargest(NEAREST, best.values(), key=lambda passage: passage.overlap)
+    distinct = {passage.text: passage for passage in reversed(best.values())}  # the first of each
+    return heapq.nlargest(NEAREST, reversed(distinct.values()), key=lambda passage: passage.overlap)
 
 
 def _caveats(trace: Trace, last: Span | None) -> list[str]:

@@ -61,7 +61,7 @@ def _place(difference: Difference) -> str:
     if a and b:
         subject = f" of {a.name}" if a.kind != "llm" and a.name == b.name else ""
         return f"the {difference.aspect}{subject} ({steps})"
-    return f"a step that only one run took ({steps})" if steps else f"the {difference.aspect}"
+    return f"a step that only {'A' if a else 'B'} took ({steps})" if steps else f"the {difference.aspect}"
 
 
 def _print_lines(screen: Screen, lines: list[str], limit: int) -> None:

@@ -20,6 +20,8 @@ from functools import lru_cache, singledispatch
 from pathlib import PurePath
 from typing import Any
 
+from tracefence.errors import Denied
+
 Converter = Callable[[Any], Any]
 
 _DATA_URL = re.compile(r"data:([\w.+/-]{0,100})(?:;[\w=.-]{1,40}){0,4};base64,")
@@ -51,6 +53,8 @@ def describe_error(error: BaseException) -> str:
         message = str(error)
     except Exception:  # noqa: BLE001 - its own __str__ may raise anything
         message = ""
+    if isinstance(error, Denied):
+        return message  # it is written for the model to read
     return f"{type(error).__name__}: {message}" if message else type(error).__name__
 
 
