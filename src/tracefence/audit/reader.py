@@ -4,13 +4,15 @@ import os
 from collections.abc import Iterable
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 from tracefence.errors import TracefenceError
 from tracefence.events.times import now
+from tracefence.store.query import Filters
 from tracefence.traces.reader import Reader
 
 if TYPE_CHECKING:
+    from tracefence.audit.coverage import Coverage
     from tracefence.audit.survey import Survey
     from tracefence.audit.verdict import Verification
     from tracefence.store.indexer import Progress
@@ -48,6 +50,33 @@ class Auditing(Reader):
         with path.open("xb") as stream:
             stream.write(seal.encoded())
         return verification
+
+    def audit(
+        self,
+        folder: AnyPath,
+        *,
+        subject: str | None = None,
+        language: str = "en",
+        seal: AnyPath | None = None,
+        keys: AnyPath | Iterable[AnyPath] = (),
+        progress: "Progress | None" = None,
+        **filters: Unpack[Filters],
+    ) -> "Coverage":
+        """Write a signed bundle to a new `folder`, of the runs that pass the filters and hold `subject`."""
+        from tracefence.audit.bundle import Bundle
+        from tracefence.audit.words import words_in
+
+        path, began = self._new_path(folder, "audit"), now()
+        self.query(**filters)  # a mistake is reported before the long work
+        words_in(language)
+        if any(value is not None and not str(value).strip() for value in (subject, *filters.values())):
+            raise TracefenceError("A filter or the subject is empty. To audit every run, leave it out.")
+        self.source.refresh()
+        bundle = Bundle(self, filters, began, *self._verify(seal, keys, False, progress))
+        if subject is not None:
+            bundle.narrow_to(str(subject))
+        bundle.write(path, language, progress)
+        return bundle.coverage
 
     def prune(
         self,

@@ -10,8 +10,10 @@ from pathlib import Path
 from tracefence.audit.links import Chain, Piece, chains_of
 from tracefence.errors import LogError
 from tracefence.events.lines import Tombstone
-from tracefence.store.chain import CheckedFile, Marks, name_parts
+from tracefence.events.times import format_time
+from tracefence.store.chain import CheckedFile, Marks, Stretch, name_parts
 from tracefence.store.indexer import Progress
+from tracefence.store.query import Query
 from tracefence.store.segments import Segment, segment_files
 from tracefence.store.source import SegmentLines, Source
 from tracefence.store.tombstones import read_tombstones, tombstones_of
@@ -83,6 +85,10 @@ class Survey:
             if self.chains.setdefault(chain.writer, chain) is not chain:
                 self.copies.append(chain)
 
+    def stretches_within(self, query: Query) -> Iterator[Stretch]:
+        stretches = (stretch for chain in self.chains.values() for stretch in chain.stretches)
+        return (stretch for stretch in stretches if overlaps(query, stretch.first_ts, stretch.last_ts))
+
     def _check(self, files: Iterable[SegmentLines]) -> list[CheckedFile]:
         checked = []
         for file in files:
@@ -107,6 +113,13 @@ class Survey:
             writer, number = name_parts(file.name)
             if file.name not in self.files and number < newest.get(writer, 0):
                 yield file
+
+
+def overlaps(query: Query, since: str | None, until: str | None) -> bool:
+    """Whether a period may fall in the query's time range. One with unknown ends may."""
+    is_early = until and query.since is not None and until < format_time(query.since)
+    is_late = since and query.until is not None and since >= format_time(query.until)
+    return not (is_early or is_late)
 
 
 def _pieces(file: CheckedFile) -> Sequence[Piece]:

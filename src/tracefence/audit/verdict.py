@@ -1,6 +1,6 @@
 """What a verification found."""
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 
@@ -49,6 +49,9 @@ class Verification(msgspec.Struct, kw_only=True):
 
     def __bool__(self) -> bool:
         return self.ok  # so that `assert log.verify()` can fail
+
+    def summary(self) -> dict[str, Any]:
+        return {"ok": self.ok, **msgspec.structs.asdict(self)}
 
     @property
     def extent(self) -> str:

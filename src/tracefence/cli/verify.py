@@ -2,7 +2,6 @@ from datetime import datetime
 from pathlib import Path
 
 import click
-import msgspec
 
 from tracefence.audit.verdict import Remark, Verification
 from tracefence.cli.options import Command, dir_option, json_option
@@ -46,7 +45,7 @@ def verify(
         where = False if no_archive else archive or True
         verification = log.verify(seal=seal, keys=keys, archive=where, progress=progress)
     if as_json:
-        print_json([as_row(verification)])
+        print_json([verification.summary()])
     else:
         screen = Screen()
         show_verification(screen, verification)
@@ -54,10 +53,6 @@ def verify(
             hint = "A rewritten chain, a cut tail or a deleted writer would show only with --seal."
             screen.paragraph(hint, style="dim")
     raise SystemExit(0 if verification.ok else 1)
-
-
-def as_row(verification: Verification) -> dict[str, object]:
-    return {"ok": verification.ok, **msgspec.structs.asdict(verification)}
 
 
 def show_verification(screen: Screen, verification: Verification) -> None:
