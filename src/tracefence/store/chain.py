@@ -1,7 +1,8 @@
 """Checks the lines of one file: that each follows the one before, and that content has the hash it claims."""
 
+import io
 from codecs import BOM_UTF8
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
@@ -52,7 +53,7 @@ class Stretch:
 
 
 class _Link(msgspec.Struct, gc=False):
-    """What the check needs of a line. Skipping the other fields is three times as fast as decoding them."""
+    """What the check needs of a line. Skipping the other fields is faster than decoding them."""
 
     event: str
     seq: int
@@ -65,6 +66,7 @@ class _Link(msgspec.Struct, gc=False):
 
 _decode_link = msgspec.json.Decoder(_Link).decode
 _STRUCTURAL = frozenset({"segment_start", "gap", "tombstone", "extract"})
+_SPECIAL = _STRUCTURAL | {"content"}
 
 
 def name_parts(name: str) -> tuple[str | None, int]:
@@ -102,7 +104,7 @@ class CheckedFile:
                     block = block.removeprefix(BOM_UTF8) if offset == 0 else block
                     block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
                 if block.endswith(b"\n"):
-                    self._feed(block.split(b"\n")[:-1])
+                    self._feed(block)
                 elif closed:
                     self._take_unended(block)
                 if progress:
@@ -112,28 +114,36 @@ class CheckedFile:
             self._break(self.line_count + 1, f"the rest is unreadable: {error}", hides_lines=True)
         self._end_stretch()
 
-    def _feed(self, lines: list[bytes]) -> None:
-        """All the time goes here, so an ordinary line that fits is dealt with in local variables."""
-        position = 0
-        while position < len(lines):
-            stretch, first = self._stretch, position
-            if stretch and not self._lost_place and not self.is_extract:
-                seq, head, marked = stretch.last_seq + 1, stretch.head, self._marks.get(stretch.writer, ())
-                with suppress(*BAD_LINE):
-                    for index in range(first, len(lines)):
-                        link = _decode_link(line := lines[index])
-                        if link.prev != head or link.seq != seq or link.event in _STRUCTURAL or seq in marked:
-                            break
-                        if link.event == "content" and not _has_its_hash(link):
-                            break
-                        head, seq = sha256(line).hexdigest(), seq + 1
-                if taken := seq - 1 - stretch.last_seq:
-                    position += taken
-                    stretch.last_line = self.line_count = self.line_count + taken
-                    stretch.last_seq, stretch.head, self._last = seq - 1, head, lines[position - 1]
-            if position < len(lines):
-                self._take(lines[position])
-                position += 1
+    def _feed(self, block: bytes) -> None:
+        lines = io.BytesIO(block)  # a line at a time stays in the processor's cache, which `split` does not
+        while True:
+            if self._stretch and not (self._lost_place or self.is_extract):
+                line = self._pass_ordinary(self._stretch, lines)
+            else:
+                line = lines.readline()
+            if not line:
+                return
+            self._take(line[:-1])
+
+    def _pass_ordinary(self, stretch: Stretch, lines: Iterator[bytes]) -> bytes:
+        """Follow the chain up to a line that needs a closer look, and return it. All the time goes here."""
+        seq, head, last = stretch.last_seq + 1, stretch.head, self._last
+        marked, decode, line = self._marks.get(stretch.writer, ()), _decode_link, b""
+        with suppress(*BAD_LINE):
+            for line in lines:
+                link = decode(line)
+                if link.prev != head or link.seq != seq or seq in marked:
+                    break
+                if link.event in _SPECIAL and not (link.event == "content" and _has_its_hash(link)):
+                    break
+                last = line[:-1]
+                head, seq = sha256(last).hexdigest(), seq + 1
+            else:
+                line = b""
+        if passed := seq - 1 - stretch.last_seq:
+            stretch.last_line = self.line_count = self.line_count + passed
+            stretch.last_seq, stretch.head, self._last = seq - 1, head, last
+        return line
 
     def _take(self, line: bytes) -> None:
         self.line_count += 1
