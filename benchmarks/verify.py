@@ -20,7 +20,8 @@ from tracefence.store.segments import list_segments
 def python(*arguments):
     """The output, CPU seconds, wall seconds and peak memory of a command."""
     began = time.perf_counter()
-    with subprocess.Popen([sys.executable, "-m", *map(str, arguments)], stdout=subprocess.PIPE) as process:
+    command = [sys.executable, "-m", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
@@ -44,8 +45,8 @@ def measure(title, location):
     megabytes = result["bytes"] / 1e6
     print(
         f"{title:<11}{megabytes:6.0f} MB {result['lines']:>10,} lines {megabytes / wall:5.0f} MB/s "
-        f"({megabytes / cpu:.0f} by CPU time), {cpu / hashing_alone(location):.1f} times hashing alone, "
-        f"{memory / 1e6:.0f} MB of memory"
+        f"({megabytes / cpu:.0f} per core), {cpu / hashing_alone(location):.1f} times hashing alone, "
+        f"{memory / 1e6:.0f} MB in its largest process"
     )
 
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import tracemalloc
@@ -6,7 +7,19 @@ from pathlib import Path
 import pytest
 
 import tracefence
-from tests.audit.logs import LOG, kinds, line_with, lines_of, rechain, replace, run, save, verify, write
+from tests.audit.logs import (
+    LOG,
+    kinds,
+    line_with,
+    lines_of,
+    rechain,
+    replace,
+    run,
+    save,
+    unpack,
+    verify,
+    write,
+)
 from tests.support import cli, cli_json, raw_log, run_python, segment_paths, start_python
 from tracefence.errors import LogError
 from tracefence.recorder import core
@@ -305,6 +318,25 @@ def test_a_log_that_is_being_written_rotated_compressed_and_pruned_verifies_and_
             writer.kill()
     assert writer.returncode == -signal.SIGKILL
     assert verify().faults == []
+
+
+def test_several_processes_find_what_one_does(monkeypatch):
+    monkeypatch.setattr("tracefence.audit.survey.WORTH_SHARING", 0)
+    write()
+    with tracefence.record():
+        run(0)
+        cli("seal", "-o", "seal.json")
+        run(1)
+    write(segments=2)
+    unpack()
+    for path in segment_paths():
+        path.write_bytes(path.read_bytes().replace(b"answer 3", b"answer 9"))
+    alone, spent = verify(seal="seal.json"), os.times().children_user
+
+    shared = verify(seal="seal.json", processes=2)
+
+    assert os.times().children_user > spent
+    assert (shared, len(shared.faults)) == (alone, 2)
 
 
 def test_forked_writers_verify():

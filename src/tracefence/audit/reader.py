@@ -28,22 +28,26 @@ class Auditing(Reader):
         seal: AnyPath | None = None,
         keys: AnyPath | Iterable[AnyPath] = (),
         archive: AnyPath | bool = True,
+        processes: int = 1,
         progress: "Progress | None" = None,
     ) -> "Verification":
         """Check every chain and content hash, and that the log still holds what `seal` vouches for.
 
         `keys` are the public keys to trust; by default, this user's own. Archived segments are read where
-        they were put, or in the folder `archive`, or with `archive=False` not at all.
+        they were put, or in the folder `archive`, or with `archive=False` not at all. Several `processes`
+        share a large log; as with any `multiprocessing`, the script then needs a `__main__` guard.
         """
-        return self._verify(seal, keys, archive, progress)[0]
+        return self._verify(seal, keys, archive, progress, processes)[0]
 
-    def seal(self, file: AnyPath, *, progress: "Progress | None" = None) -> "Verification":
+    def seal(
+        self, file: AnyPath, *, processes: int = 1, progress: "Progress | None" = None
+    ) -> "Verification":
         """Verify the log, and write a signed record of where each writer stands to a new `file`."""
         from tracefence.audit.seal import make_seal
         from tracefence.store.signing import Signer
 
         path, began = self._new_path(file, "seal"), now()
-        verification, survey = self._verify(None, (), True, progress)
+        verification, survey = self._verify(None, (), True, progress, processes)
         if not verification.writers:
             raise TracefenceError(f"{self.source.location} has no chain to seal.")
         seal = make_seal(survey.chains.values(), began, len(verification.faults), Signer(self.settings.dir))
@@ -59,6 +63,7 @@ class Auditing(Reader):
         language: str = "en",
         seal: AnyPath | None = None,
         keys: AnyPath | Iterable[AnyPath] = (),
+        processes: int = 1,
         progress: "Progress | None" = None,
         **filters: Unpack[Filters],
     ) -> "Coverage":
@@ -72,7 +77,7 @@ class Auditing(Reader):
         if any(value is not None and not str(value).strip() for value in (subject, *filters.values())):
             raise TracefenceError("A filter or the subject is empty. To audit every run, leave it out.")
         self.source.refresh()
-        bundle = Bundle(self, filters, began, *self._verify(seal, keys, False, progress))
+        bundle = Bundle(self, filters, began, *self._verify(seal, keys, False, progress, processes))
         if subject is not None:
             bundle.narrow_to(str(subject))
         bundle.write(path, language, progress)
@@ -103,13 +108,16 @@ class Auditing(Reader):
         keys: AnyPath | Iterable[AnyPath],
         archive: AnyPath | bool,
         progress: "Progress | None",
+        processes: int,
     ) -> "tuple[Verification, Survey]":
         from tracefence.audit.survey import Archives
         from tracefence.audit.verify import verify
 
         paths = [Path(key).expanduser() for key in ([keys] if isinstance(keys, str | os.PathLike) else keys)]
         seal_path = None if seal is None else Path(seal).expanduser()
-        return verify(self.source, Archives(archive, self.settings.archive), seal_path, paths, progress)
+        return verify(
+            self.source, Archives(archive, self.settings.archive), seal_path, paths, progress, processes
+        )
 
     def _new_path(self, given: AnyPath, what: str) -> Path:
         path = Path(given).expanduser()

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from tracefence.audit.links import Chain, Piece, chains_of
 from tracefence.errors import LogError
+from tracefence.events.codec import encode
 from tracefence.events.lines import Tombstone
 from tracefence.events.times import format_time
 from tracefence.store.chain import CheckedFile, Marks, Stretch, name_parts
@@ -17,6 +19,8 @@ from tracefence.store.query import Query
 from tracefence.store.segments import Segment, segment_files
 from tracefence.store.source import SegmentLines, Source
 from tracefence.store.tombstones import read_tombstones, tombstones_of
+
+WORTH_SHARING = 24 * 1024**2  # bytes on disk; less is checked before other processes could start
 
 
 class Archives:
@@ -54,7 +58,11 @@ class Archives:
 class Survey:
     """`chains` are the log's own. `copies` are the same writers again, in exports saved beside it."""
 
-    def __init__(self, source: Source, archives: Archives, marks: Marks, progress: Progress | None) -> None:
+    def __init__(
+        self, source: Source, archives: Archives, marks: Marks, progress: Progress | None, processes: int
+    ) -> None:
+        self._processes = processes
+        self._settings: dict[bytes, dict[str, Any]] = {}  # one copy serves thousands of segments
         self.files: dict[str, SegmentLines] = {}
         self.checked: list[CheckedFile] = []
         self._marks = defaultdict(set, {writer: set(seqs) for writer, seqs in marks.items()})
@@ -90,16 +98,41 @@ class Survey:
         return (stretch for stretch in stretches if overlaps(query, stretch.first_ts, stretch.last_ts))
 
     def _check(self, files: Iterable[SegmentLines]) -> list[CheckedFile]:
-        checked = []
-        for file in files:
-            weight = _weight(file)
-            is_plain = isinstance(file, Segment) and file.plain_path.exists()
-            with suppress(FileNotFoundError):  # pruned just now
-                checked.append(CheckedFile(file, self._marks, partial(self._report, weight * is_plain)))
+        listed = list(files)
+        weights = {file.name: _weight(file) for file in listed}
+        found = []
+        for file, checked in self._read(listed, weights):
+            self._done += weights[file.name]
+            self._report(0, 0)
+            if checked:  # or else it was pruned just now
+                found.append(checked)
                 self.files[file.name] = file
-            self._done += weight
-        self.checked += checked
-        return checked
+                for header in filter(None, (stretch.header for stretch in checked.stretches)):
+                    header.settings = self._settings.setdefault(encode(header.settings), header.settings)
+        self.checked += found
+        return found
+
+    def _read(
+        self, files: list[SegmentLines], weights: dict[str, int]
+    ) -> Iterator[tuple[SegmentLines, CheckedFile | None]]:
+        shared: list[Segment] = []
+        if self._processes > 1 and len(weights) > 1 and sum(weights.values()) >= WORTH_SHARING:
+            from tracefence.audit.workers import check_in_processes
+
+            shared = [
+                file for file in files if isinstance(file, Segment) and file.writer and file.is_closed()
+            ]
+            yield from zip(shared, check_in_processes(shared, self._marks, self._processes), strict=True)
+        done = {segment.name for segment in shared}
+        for file in (file for file in files if file.name not in done):
+            is_plain = isinstance(file, Segment) and file.plain_path.exists()
+            try:
+                yield (
+                    file,
+                    CheckedFile(file, self._marks, partial(self._report, weights[file.name] * is_plain)),
+                )
+            except FileNotFoundError:
+                yield file, None
 
     def _report(self, limit: int, position: int) -> None:
         self._progress(min(self._done + min(position, limit), self._total - 1), self._total)

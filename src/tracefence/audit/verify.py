@@ -25,6 +25,7 @@ def verify(
     seal_path: Path | None,
     keys: Collection[Path],
     progress: Progress | None,
+    processes: int,
 ) -> tuple[Verification, Survey]:
     if keys and not seal_path:
         raise TracefenceError("A key is for checking a seal. Give the seal too.")
@@ -34,7 +35,7 @@ def verify(
         faults.append(Remark(kind=fault.kind, message=fault.message, file=str(seal_path)))
         seal = None
     marks = {writer: sealed.heads.keys() for writer, sealed in seal.writers.items()} if seal else {}
-    survey = Survey(source, archives, marks, progress)
+    survey = Survey(source, archives, marks, progress, processes)
     files = [file for file in survey.checked if file.is_log]
     if not (files or survey.chains or seal_path):
         raise LogError(f"There is no log in {source.location}. {HOW_TO_RECORD}")

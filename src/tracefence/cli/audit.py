@@ -9,7 +9,7 @@ from tracefence.audit.words import LANGUAGES, words_in
 from tracefence.cli.options import dir_option, json_option, takes_filters
 from tracefence.cli.progress import progress_bar
 from tracefence.cli.screen import Screen, print_json
-from tracefence.cli.verify import seal_options, show_verification
+from tracefence.cli.verify import PROCESSES, seal_options, show_verification
 from tracefence.events.text import plural
 from tracefence.log import open_log
 from tracefence.store.query import Filters
@@ -44,7 +44,14 @@ def audit(
     output = output or time.strftime("audit-%Y%m%dT%H%M%SZ", time.gmtime())
     with progress_bar("Auditing") as progress, open_log(folder, progress=progress) as log:
         coverage = log.audit(
-            output, subject=subject, language=lang, seal=seal, keys=keys, progress=progress, **filters
+            output,
+            subject=subject,
+            language=lang,
+            seal=seal,
+            keys=keys,
+            processes=PROCESSES,
+            progress=progress,
+            **filters,
         )
     if as_json:
         print_json([{"bundle": output, **coverage.summary()}])

@@ -5,7 +5,7 @@ import click
 from tracefence.cli.options import dir_option, json_option
 from tracefence.cli.progress import progress_bar
 from tracefence.cli.screen import Screen, print_json
-from tracefence.cli.verify import show_verification
+from tracefence.cli.verify import PROCESSES, show_verification
 from tracefence.log import open_log
 from tracefence.store.signing import Signer, fingerprint
 
@@ -28,7 +28,7 @@ def seal(folder: str | None, output: str | None, public_key: bool, as_json: bool
         if public_key:
             click.echo(Signer(log.settings.dir).public_pem, nl=False)
             return
-        verification = log.seal(output, progress=progress)
+        verification = log.seal(output, processes=PROCESSES, progress=progress)
     signer = fingerprint(Signer(log.settings.dir).public_key)
     if as_json:
         print_json([{"seal": output, "fingerprint": signer, **verification.summary()}])

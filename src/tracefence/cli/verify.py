@@ -1,3 +1,5 @@
+import os
+import sys
 from datetime import datetime
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from tracefence.log import open_log
 
 MAX_NOTICES = 10  # of each kind
 MAX_TRACES = 12
+PROCESSES = min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1, 4)
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -43,7 +46,7 @@ def verify(
     """
     with progress_bar("Verifying") as progress, open_log(folder) as log:
         where = False if no_archive else archive or True
-        verification = log.verify(seal=seal, keys=keys, archive=where, progress=progress)
+        verification = log.verify(seal=seal, keys=keys, archive=where, processes=PROCESSES, progress=progress)
     if as_json:
         print_json([verification.summary()])
     else:
@@ -82,7 +85,8 @@ def show_verification(screen: Screen, verification: Verification) -> None:
 
 
 def _show(screen: Screen, remark: Remark, style: str) -> None:
-    when = f" ({_time(remark.since)} to {_time(remark.until)})" if remark.since != remark.until else ""
+    times = dict.fromkeys(map(_time, filter(None, (remark.since, remark.until))))
+    when = f" ({' to '.join(times)})" if times else ""
     text = "\n".join(filter(None, [remark.place, remark.message + when]))
     screen.paragraph(text, (remark.kind.ljust(13), style))
 
