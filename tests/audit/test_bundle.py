@@ -1,21 +1,25 @@
 import csv
+import hashlib
 import json
 import os
 import re
 import shutil
+import sqlite3
 import stat
 import subprocess
-from contextlib import suppress
+from contextlib import closing, suppress
 from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
+from langchain.agents import create_agent
 
 import tracefence
 from tests.audit.logs import age, replace, run, unpack, verify, write
-from tests.support import ROOT, cli, cli_json, run_python, segment_paths
+from tests.support import ROOT, Scripted, ai, ask, call, cli, cli_json, run_python, segment_paths
 from tracefence.errors import Denied, TracefenceError
 from tracefence.events.lines import FileChange
+from tracefence.langchain import GuardMiddleware, file_tools
 from tracefence.recorder.manual import guard_decision
 
 PHONE, OTHER_PHONE = "13812345678", "13987654321"
@@ -250,6 +254,40 @@ def test_a_log_that_fails_verification_is_reported_without_naming_other_traces(c
     assert "The log did not verify." in Page().text
     assert "Verification puts this run in doubt." in Page().text
     assert customers[1][:8] not in everything()
+
+
+def test_against_a_seal_an_edited_index_hides_no_run(customers):
+    cli("seal", "-o", "seal.json")
+    cli("ls")
+    with closing(sqlite3.connect(".tracefence/index.sqlite")) as index, index:
+        index.execute("DELETE FROM traces WHERE trace_id = ?", customers[:1])
+    assert len(cli_json("ls", "--json")) == 1
+
+    assert audit(seal="seal.json").traces == 2
+    assert "compared with a signed seal" in Page().text
+
+
+def test_a_guarded_agents_files_refusal_and_policy_are_reported(recording):
+    Path("workspace").mkdir()
+    Path("workspace/in.txt").write_text(f"call {PHONE}")
+    guard = tracefence.WorkspaceGuard("workspace")
+    replies = [
+        ai("Read it.", call("read_file", path="in.txt")),
+        ai("Note it.", call("write_file", path="out.txt", content="noted")),
+        ai("Look around.", call("read_file", path="../secret.txt")),
+        "Done.",
+    ]
+    create_agent(Scripted(replies=replies), file_tools(guard), middleware=[GuardMiddleware(guard)]).invoke(
+        ask()
+    )
+
+    audit(subject=PHONE)
+
+    text = Page().text
+    assert "Runs: 1. Tool calls: 3. File uses: 2. Refusals: 1." in text
+    for name in ("in.txt", "out.txt"):
+        assert hashlib.sha256(Path("workspace", name).read_bytes()).hexdigest() in text
+    assert "Guard policy 1" in text
 
 
 def test_replayed_calls_count_in_no_audit(recording):

@@ -293,7 +293,7 @@ def test_a_source_that_is_no_folder_supplies_its_own_tombstones():
 
 
 WRITER = """
-    import os, sys, tracefence
+    import os, sys, time, tracefence
     tracefence.record(segment_size=20_000, keep=int(sys.argv[1]) or None, archive="cold")
     def work():
         with tracefence.span("agent", input="q"), tracefence.span("tool", kind="tool") as step:
@@ -302,6 +302,7 @@ WRITER = """
     print("ready", flush=True)
     while True:
         work()
+        time.sleep(0.002)
 """
 
 
@@ -310,7 +311,7 @@ def test_a_log_that_is_being_written_rotated_compressed_and_pruned_verifies_and_
     with start_python(WRITER, keep) as writer:
         try:
             writer.stdout.readline()
-            for _ in range(5):
+            for _ in range(15):
                 assert verify().faults == []
                 Path("copy.jsonl").write_bytes(b"".join(tracefence.open_log().export()))
                 assert verify("copy.jsonl").faults == []

@@ -19,9 +19,12 @@ from tracefence.audit.survey import Survey, overlaps
 from tracefence.audit.verdict import Verification
 from tracefence.events.codec import encode
 from tracefence.events.times import format_time
+from tracefence.store.database import Database
+from tracefence.store.folder import FolderSource
 from tracefence.store.indexer import Progress
 from tracefence.store.query import Filters
 from tracefence.store.signing import Signer, fingerprint
+from tracefence.store.source import Source
 from tracefence.traces.calls import call_record
 from tracefence.traces.export import csv_lines
 from tracefence.traces.reader import Reader
@@ -127,6 +130,16 @@ class Bundle:
             recorder = {"version": header.version, "key_id": header.key_id, **settings}
             distinct[encode(recorder)] = recorder
         return list(distinct.values())
+
+
+def discard_index(source: Source) -> None:
+    """No seal covers the index, and an edited one could hide a run. The next refresh builds it again."""
+    if isinstance(source, FolderSource) and source.path.is_dir():
+        source.close()
+        database = Database(source.path)
+        with database.writing():
+            database.connection.close()
+            database.delete()
 
 
 def _manifest_line(path: Path) -> bytes:

@@ -68,7 +68,7 @@ class Auditing(Reader):
         **filters: Unpack[Filters],
     ) -> "Coverage":
         """Write a signed bundle to a new `folder`, of the runs that pass the filters and hold `subject`."""
-        from tracefence.audit.bundle import Bundle
+        from tracefence.audit.bundle import Bundle, discard_index
         from tracefence.audit.words import words_in
 
         path, began = self._new_path(folder, "audit"), now()
@@ -76,6 +76,8 @@ class Auditing(Reader):
         words_in(language)
         if any(value is not None and not str(value).strip() for value in (subject, *filters.values())):
             raise TracefenceError("A filter or the subject is empty. To audit every run, leave it out.")
+        if seal is not None:
+            discard_index(self.source)
         self.source.refresh()
         bundle = Bundle(self, filters, began, *self._verify(seal, keys, False, progress, processes))
         if subject is not None:

@@ -38,8 +38,8 @@ def whole_log(source: Source) -> Iterator[bytes]:
                     yield block
                 elif closed and decoded_or_none(block):
                     yield block + b"\n"
-        if not closed and (size or _has_grown(segment)):
-            cut_short.add(writer)
+            if not closed and (size or _has_grown(segment)):
+                cut_short.add(writer)
     yield from json_lines(tombstones_of(source))
 
 
