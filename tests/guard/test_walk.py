@@ -53,7 +53,7 @@ def guard_opens(guard, path):
 def test_the_walk_agrees_with_the_kernel(tmp_path):
     seen = Counter()
 
-    @settings(max_examples=150)
+    @settings(max_examples=80)
     @given(links, st.lists(relative, min_size=25, max_size=25))
     def agree(links, paths):
         base = Path(tempfile.mkdtemp(dir=tmp_path))

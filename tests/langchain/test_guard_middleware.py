@@ -24,6 +24,7 @@ from tests.support import Scripted, ai, ask, call, cli_json, events, raw_log, ru
 from tracefence.errors import SettingsError
 from tracefence.guard import WorkspaceGuard
 from tracefence.langchain import AgentLogHandler, GuardMiddleware, file_tools
+from tracefence.tools import ToolRegistry
 
 both_ways = pytest.mark.parametrize("way", ["sync", "async"])
 
@@ -108,7 +109,33 @@ def test_file_tools_tell_the_model_of_a_refusal_without_the_middleware_or_global
     messages = agent.invoke(ask(), config={"callbacks": [AgentLogHandler()]})["messages"]
     assert [message.status for message in results(messages)] == ["error", "error"]
     assert [status for _, status, _ in calls()] == ["denied", "failure"]
-    assert [event["rule"] for event in events("guard")] == ["outside", "inside"]
+    assert [event["rule"] for event in events("guard")] == ["tool-list", "outside", "inside"]
+
+
+def test_a_guards_own_tools_keep_its_list_without_the_middleware(guard):
+    strict = WorkspaceGuard("workspace", tools=["read_file"])
+    assert file_tools(strict)[-1].invoke({"path": "report.md"}).startswith("Refused: the tool 'delete'")
+    assert strict(load).invoke({"file_path": "report.md"}).startswith("Refused: the tool 'load'")
+
+
+def test_tools_that_the_guard_already_holds_are_not_judged_again_by_guesswork(guard):
+    @tool
+    @guard(paths={"path": "list"})
+    def sizes(path: str) -> str:
+        """Only looks at names."""
+        return "fine"
+
+    decoys.put({"workspace/.env": "DECOY"})
+    registry = ToolRegistry(guard)
+    registry.register_file_tools()
+    asked = [
+        call("sizes", path="."),
+        call("grep", pattern="一"),
+        call("read_file", path="none"),
+        call("sizes", path=".."),
+    ]
+    messages = results(run(guard, [sizes, *registry.to_langchain()], *asked))
+    assert [message.text[:8] for message in messages] == ["fine", "report.m", "Error: [", "Refused:"]
 
 
 def test_the_model_is_told_the_boundary_once_and_offered_only_allowed_tools(guard, recording):

@@ -101,7 +101,8 @@ class PathArguments:
             items = [self._value(name, item, depth + 1) for item in value]
             return value if all(a is b for a, b in zip(items, value, strict=True)) else type(value)(items)
         fields = value if type(value) is dict else _fields_of(value)
-        if not fields:
+        is_content = type(value) is dict and path_names.holds_text(name) and not self.is_path(name)
+        if not fields or is_content:  # a "path" key in a document to be saved is not ours to rewrite
             return value
         inner = self if self._declared is None else self._undeclared()
         changed = {
@@ -168,7 +169,13 @@ class PathArguments:
 def _is_path_by_value(name: str, value: Any) -> bool:
     if isinstance(value, os.PathLike):
         return True
-    return isinstance(value, str) and not path_names.holds_text(name) and path_names.looks_like_a_path(value)
+    if not isinstance(value, str) or path_names.holds_text(name):
+        return False
+    return (
+        value.startswith("file:/")
+        if path_names.names_an_address(name)
+        else path_names.looks_like_a_path(value)
+    )
 
 
 def _fields_of(value: Any) -> dict[str, Any] | None:

@@ -11,11 +11,10 @@ from typing import IO
 
 from tracefence.guard.decisions import digest, tool_span, touched
 from tracefence.guard.gate import UNREADABLE, Gate, descend
+from tracefence.guard.policy import PINNED
 from tracefence.guard.refusal import Rule
 from tracefence.guard.roots import beneath, join
 from tracefence.guard.walk import Place, os_error
-
-_PINNED = Rule("holds-protected", "is, or holds, a root or a protected place. Name the files in it instead.")
 
 
 def write(gate: Gate, path: object, data: bytes) -> None:
@@ -121,7 +120,7 @@ def _removable(gate: Gate, path: object) -> Place:
     place = gate.place(text.rstrip("/") or text, write=True, follow=False)
     if gate.policy.pins(place.path):
         with place:
-            raise _PINNED.refuse(text)
+            raise PINNED.refuse(text)
     return _existing(place)
 
 
@@ -134,7 +133,7 @@ def _target(gate: Gate, origin: Place, destination: object, overwrite: bool) -> 
             destination = join(gate.roots.text_of(destination) or ".", posixpath.basename(origin.path))
     with gate.place(destination, write=True, folder=is_folder) as target:
         if gate.policy.pins(target.path):
-            raise _PINNED.refuse(gate.roots.shown(target.path))
+            raise PINNED.refuse(gate.roots.shown(target.path))
         if beneath(target.path, origin.path) is not None:
             raise OSError(errno.EINVAL, "The destination is the source, or lies inside it")
         if target.status() and (is_folder or target.is_folder()):

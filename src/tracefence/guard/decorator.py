@@ -1,5 +1,6 @@
 """`@guard`: a function or a tool object whose path arguments are checked before it runs."""
 
+import copy
 import functools
 import inspect
 import re
@@ -13,7 +14,10 @@ from tracefence.guard.path_names import holds_text
 from tracefence.tools import bridge
 
 # Through which the tool classes of the common frameworks are called.
-_ENTRY_POINTS = ("__call__", "run", "arun", "_run", "_arun", "invoke", "ainvoke", "call", "acall", "forward")
+_ENTRY_POINTS = (
+    *("__call__", "run", "arun", "_run", "_arun", "invoke", "ainvoke", "call", "acall", "forward"),
+    *("func", "_fn", "_async_fn"),
+)
 _PATH_TYPE = re.compile(r"(?:\b|Pure|Posix|Windows|File|Directory|New|Str|Any)Path(?:Like)?\b")
 _FRAMEWORK_ARGUMENTS = ("self", "cls", "config", "runtime", "run_manager", "callbacks", "state", "ctx")
 
@@ -43,7 +47,9 @@ def checked_function(
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         return await call(*args, **kwargs)
 
-    return call_async if inspect.iscoroutinefunction(function) else call
+    checked = call_async if inspect.iscoroutinefunction(function) else call
+    vars(checked)["_held_by"] = (gate, *getattr(function, "_held_by", ()))  # spares it a second check
+    return checked
 
 
 def argument_checker(
@@ -94,11 +100,13 @@ class _GuardedObject:
 
     def __init__(self, gate: Gate, tool: Any, declared: Any) -> None:
         name = str(getattr(tool, "name", type(tool).__name__))
+        tool = copy.copy(tool)
         entries = {
             entry: checked_function(gate, method, declared, name)
             for entry in _ENTRY_POINTS
             if callable(method := getattr(tool, entry, None))
         }
+        getattr(tool, "__dict__", {}).update(entries)  # one entry point may hand bare arguments to another
         vars(self).update(entries, _guarded_tool=tool)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

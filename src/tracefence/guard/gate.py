@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tracefence.guard import walk
 from tracefence.guard.decisions import Decisions
-from tracefence.guard.policy import HARD_LINK, PRIVATE_KEY, SPECIAL, Policy
+from tracefence.guard.policy import HARD_LINK, PRIVATE_KEY, SPECIAL, Policy, opens_as_key
 from tracefence.guard.refusal import Refused, Rule
 from tracefence.guard.roots import Roots
 from tracefence.guard.walk import Place, locate, os_error
@@ -110,7 +110,7 @@ class Gate:
             rule = self._secret_linked_to(status) if self.settings.allow_hard_links else HARD_LINK
             if rule:
                 return rule
-        if self.policy.may_be_key(place.path, status) and self.policy.is_key(_opening(place, fd)):
+        if self.policy.may_be_key(place.path, status) and _holds_key(place, fd):
             return PRIVATE_KEY
         return None
 
@@ -174,9 +174,9 @@ def _with_contents(place: Place) -> Iterator[Entry]:
         yield from descend(place) if place.is_folder() else [Entry(place, stat.S_IFREG)]
 
 
-def _opening(place: Place, fd: int | None) -> bytes:
-    if fd is not None and hasattr(os, "pread"):
-        return os.pread(fd, 80, 0)
+def _holds_key(place: Place, fd: int | None) -> bool:
+    if fd is not None:
+        return opens_as_key(fd)
     with suppress(OSError), open(place.open(os.O_RDONLY), "rb", buffering=0) as file:
-        return file.read(80) or b""
-    return b""
+        return opens_as_key(file.fileno())
+    return False

@@ -28,19 +28,28 @@ def compile_globs(patterns: Iterable[str], ignore_case: bool = False) -> re.Patt
     return re.compile("|".join(expressions) or "(?!)")
 
 
-def compile_rule(patterns: Iterable[str], roots: Roots, folded: bool) -> re.Pattern[str]:
+class Patterns:
     """Matches the absolute paths that `patterns` name, and everything beneath those."""
-    from wcmatch.glob import escape
 
-    whole = []
-    for pattern in patterns:
-        for folder, rest in _anchored(pattern, roots):
-            # "报告[草稿].md" is more likely a name than a pattern, so it counts as both.
-            for tail in {rest, re.sub(r"[][{}]", r"\\\g<0>", rest)}:
-                base, tail = (fold(folder), fold(tail)) if folded else (folder, tail)
-                path = join(escape(base, unix=True), tail).rstrip("/")
-                whole += [path, f"{path}/**"]
-    return compile_globs(whole)
+    def __init__(self, patterns: Iterable[str], roots: Roots, folded: bool) -> None:
+        from wcmatch.glob import escape
+
+        self._each = []
+        for pattern in patterns:
+            for folder, tail in _anchored(pattern.strip().replace("\\", "/"), roots):
+                if folded:
+                    folder, tail = fold(folder), fold(tail)
+                # "报告[草稿].md" is more likely a name than a pattern, so it counts as both.
+                tails = {tail, re.sub(r"[][{}]", r"\\\g<0>", tail)}
+                paths = [join(escape(folder, unix=True), each).rstrip("/") for each in tails]
+                literal = max(re.split(r"[*?/]|[\[{].*[]}]", tail), key=len)  # rules out most paths at once
+                self._each.append((literal, compile_globs([*paths, *(f"{path}/**" for path in paths)]).match))
+
+    def match(self, path: str) -> bool:
+        for literal, matches in self._each:  # noqa: SIM110 - any() would double the time
+            if literal in path and matches(path):
+                return True
+        return False
 
 
 def _anchored(pattern: str, roots: Roots) -> list[tuple[str, str]]:

@@ -23,7 +23,8 @@ _VAGUE = _SOURCE | _set(
 )
 _TEXT = _set(
     "content contents text body data query pattern regex code command cmd script message prompt question "
-    "string str line lines description title subject sql expression diff patch 内容"
+    "string str line lines description title subject sql expression diff patch 内容 "
+    "note reason comment summary answer task instruction instructions"
 )
 
 _LISTS = _set("list listdir ls tree glob exists stat info 列出")
@@ -89,6 +90,10 @@ def names_a_file_in_a_folder(argument: str) -> bool:
 
 def holds_text(argument: str) -> bool:
     return words(argument)[-1] in _TEXT or words(argument) in (("old",), ("new",))
+
+
+def names_an_address(argument: str) -> bool:
+    return not {"url", "endpoint", "route", "href", "api"}.isdisjoint(words(argument))
 
 
 def looks_like_a_path(value: str) -> bool:

@@ -6,7 +6,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from tracefence.guard.globs import compile_rule, fold
+from tracefence.guard.globs import Patterns, fold
 from tracefence.guard.refusal import Rule
 from tracefence.guard.roots import Roots, real
 from tracefence.recorder.core import log_folders
@@ -22,6 +22,7 @@ GIT = Rule("git-write", "is part of .git, which can be read but not changed.")
 READ_ONLY = Rule("read-only", "can be read but not changed. Write somewhere else.")
 SPECIAL = Rule("special-file", "is a device, pipe or socket. Only files and folders can be used.")
 HARD_LINK = Rule("hard-link", f"has several hard links, so it may be a file from outside. {_ELSE}")
+PINNED = Rule("holds-protected", "is, or leads to, a root or a protected place, so it must stay as it is.")
 
 QUARANTINE = ".tracefence-refused"
 
@@ -37,8 +38,8 @@ _NAMES = {
     rule: re.compile(f"(?:^|/)(?:{names})(?:/|$)")
     for rule, names in (_OWN_NAMES | _SECRET_NAMES | {GIT: r"\.git"}).items()
 }
-# Each name above holds one of these. Few others do, and this is ten times quicker to find.
-_SUSPECT = re.compile(r"\.(?:env|p[e81fpyg]|key|jks|ssh|gnupg|aws|netrc|git|tra|toml)|id_")
+# Each name above, id_rsa and its like aside, holds one of these. They are far quicker to look for.
+_SUSPECT = re.compile(r"\.(?:env|p(?:em|8|12|fx|pk|ypirc|gpass)|key|jks|ssh|gnupg|aws|netrc|git|trace|toml)")
 _KEY_OPENING = re.compile(rb"\s*(?:-----BEGIN [A-Z0-9 ]*PRIVATE KEY|PuTTY-User-Key-File)")
 _MAX_KEY_BYTES = 32 * 1024
 
@@ -52,10 +53,12 @@ class Policy:
             (root.path.rstrip("/") + "/", fold(root.path).rstrip("/") + "/", root.read_only)
             for root in roots.innermost_first
         ]
-        self._allow = None if rules.allow is None else compile_rule(rules.allow, roots, False)
-        self._unprotect = compile_rule(rules.unprotect, roots, False) if rules.unprotect else None
-        self._deny = compile_rule(rules.deny, roots, True) if rules.deny else None
-        self._deny_write = compile_rule(rules.deny_write, roots, True) if rules.deny_write else None
+        spellings = (path for root in roots.innermost_first for path in _spellings(root.given))
+        self._root_spellings = [fold(path).rstrip("/") + "/" for path in spellings]
+        self._allow = None if rules.allow is None else Patterns(rules.allow, roots, False)
+        self._unprotect = Patterns(rules.unprotect, roots, False) if rules.unprotect else None
+        self._deny = Patterns(rules.deny, roots, True) if rules.deny else None
+        self._deny_write = Patterns(rules.deny_write, roots, True) if rules.deny_write else None
         self._denied = Rule("deny", f"matches a denied pattern ({', '.join(rules.deny)}). {_ELSE}")
         allowed = ", ".join(rules.allow or ["none"])
         self._not_allowed = Rule("allow", f"is not among the files that may be used ({allowed}).")
@@ -80,7 +83,7 @@ class Policy:
                     return rule
         if self._deny and self._deny.match(folded):
             return self._denied
-        if _SUSPECT.search(folded) and (named := self._refusal_by_name(path, write)):
+        if (_SUSPECT.search(folded) or "/id_" in folded) and (named := self._refusal_by_name(path, write)):
             return named
         if write and ((self._deny_write and self._deny_write.match(folded)) or self.in_read_only_root(path)):
             return READ_ONLY
@@ -98,7 +101,7 @@ class Policy:
     def pins(self, path: str) -> bool:
         """Whether moving or replacing `path` would carry off a root or a protected place."""
         folded = fold(path).rstrip("/") + "/"
-        return any(p.startswith(folded) for p in (*self._prefixes, *(root[1] for root in self._roots)))
+        return any(p.startswith(folded) for p in (*self._prefixes, *self._root_spellings))
 
     def may_be_key(self, path: str, status: os.stat_result) -> bool:
         """Keys go by any name, but those that tools write are small, and private or without an extension."""
@@ -106,10 +109,6 @@ class Policy:
             return False
         small = stat.S_ISREG(status.st_mode) and 0 < status.st_size < _MAX_KEY_BYTES
         return small and not self._is_unprotected(path)
-
-    @staticmethod
-    def is_key(opening: bytes) -> bool:
-        return _KEY_OPENING.match(opening) is not None
 
     def _refresh(self) -> None:
         """Recording may be turned on after the guard was made."""
@@ -132,10 +131,7 @@ class Policy:
         return bool(self._unprotect and self._unprotect.match(path))
 
     def _protect(self, place: str | os.PathLike[str], rule: Rule) -> None:
-        """Under each spelling from the given one to the resolved, so that the links on the way hold too."""
-        parts = Path(place).absolute().parts
-        spellings = {Path(real(Path(*parts[:n])), *parts[n:]).as_posix() for n in range(1, len(parts) + 1)}
-        self.places = dict.fromkeys(spellings, rule) | self.places  # replaced whole: other threads read them
+        self.places = dict.fromkeys(_spellings(place), rule) | self.places  # a new dict: threads read it
         self._prefixes = {fold(path) + "/": rule for path, rule in self.places.items()}
         self._any_prefix = tuple(self._prefixes)
 
@@ -146,3 +142,16 @@ class Policy:
                 path = entry.path.replace(os.sep, "/")
                 if entry.is_symlink() and (rule := self._refusal_by_name(path, write=True)):
                     self._protect(path, rule)
+
+
+def opens_as_key(fd: int) -> bool:
+    """For a file that was just opened. It is left at its start."""
+    opening = os.read(fd, 80)
+    os.lseek(fd, 0, os.SEEK_SET)
+    return _KEY_OPENING.match(opening) is not None
+
+
+def _spellings(place: str | os.PathLike[str]) -> set[str]:
+    """From the given one to the resolved, so that a rule can hold the links on the way too."""
+    parts = Path(place).absolute().parts
+    return {Path(real(Path(*parts[:n])), *parts[n:]).as_posix() for n in range(1, len(parts) + 1)}

@@ -14,6 +14,7 @@ from tracefence.settings.guard import GuardSettings
 
 MAX_PATH = 4096
 
+_comparable = os.path.normcase if os.name == "nt" else str
 _HOME = re.compile(r"~[A-Za-z0-9_-]*(?:[/\\]|$)")
 _FOREIGN = re.compile(r"[A-Za-z]:[/\\]|\\\\|file:/|(?:.*[/\\])?\.\.\\")
 _BAD = Rule("bad-path", f"is not a usable path: it is not text, holds a NUL or is over {MAX_PATH} long.")
@@ -26,7 +27,7 @@ def real(path: str | os.PathLike[str]) -> str:
 def beneath(path: str, folder: str) -> str | None:
     """The part of `path` below `folder`, which is "" for the folder itself; None if it lies elsewhere."""
     prefix = folder.rstrip("/") + "/"
-    inside = os.path.normcase(path + "/").startswith(os.path.normcase(prefix))
+    inside = _comparable(path + "/").startswith(_comparable(prefix))
     return path[len(prefix) :] if inside else None
 
 
@@ -84,13 +85,12 @@ class Roots:
 
         No agent can change the folders above that root, so only the rest needs a careful walk.
         """
-        for root in self.innermost_first:
-            if root.given != root.path and (rest := beneath(path, root.given)) is not None:
-                path = join(root.path, rest)
-                break
         for root in reversed(self.innermost_first):
             if (rest := beneath(path, root.path)) is not None:
                 return root.path, rest
+        for root in self.innermost_first:
+            if (rest := beneath(path, root.given)) is not None:
+                return self.anchor(join(root.path, rest))
         return None
 
     def shown(self, path: str) -> str:
@@ -111,7 +111,9 @@ class Roots:
     def without_own_name(self, text: str) -> str | None:
         """What was meant by a relative path that repeats the end of the workspace's own path, if it does."""
         names = [name for name in text.split("/") if name not in ("", ".")]
-        for own in (self.workspace.given, self.workspace.path):
+        for own in {self.workspace.given, self.workspace.path}:
+            if not names or f"/{names[0]}/" not in own + "/":
+                continue
             for count in range(min(len(names), own.count("/")), 0, -1):
                 repeated = "/".join(names[:count])
                 if own.endswith("/" + repeated) and not os.path.lexists(join(self.workspace.path, repeated)):

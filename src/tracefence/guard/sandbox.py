@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tracefence.guard.gate import UNREADABLE, Entry, Gate, descend
-from tracefence.guard.policy import HARD_LINK, SPECIAL
+from tracefence.guard.policy import HARD_LINK, PINNED, SPECIAL
 from tracefence.guard.refusal import Refused, Rule
 from tracefence.guard.roots import beneath, real
 from tracefence.guard.walk import Place
@@ -67,6 +67,8 @@ def _survey(gate: Gate, root: str, roots: set[str], by_content: bool) -> Iterato
             skip.add(path)
         elif fixed is None and (rule := gate.policy.refusal(path, write=True, folder=is_folder)):
             fixed = path + "/"
+        elif entry.kind == stat.S_IFLNK and gate.policy.pins(path):
+            rule = PINNED
         if rule:
             target = (
                 os.readlink(entry.place.name, dir_fd=entry.place.fd) if entry.kind == stat.S_IFLNK else None

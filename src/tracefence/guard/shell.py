@@ -141,10 +141,10 @@ def _undo_forbidden(gate: Gate, before: list[Found]) -> Refused | None:
         and posixpath.basename(item.path) != QUARANTINE
         and not gate.policy.in_read_only_root(item.path)
     ]
+    gone = [item for item in before if item.target and _link_at(item.path) != item.target]
     folder = f"{QUARANTINE}/{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
-    for item in new:
-        _set_aside(gate, item.path, folder)
-    gone = [item for item in before if item.target and not os.path.lexists(item.path)]
+    for path in sorted({item.path for item in gone + new}, key=len, reverse=True):
+        _set_aside(gate, path, folder)
     for item in gone:
         with locate(gate.roots, item.path, follow=False) as place:
             os.symlink(item.target or "", place.name, dir_fd=place.fd)
@@ -158,12 +158,18 @@ def _undo_forbidden(gate: Gate, before: list[Found]) -> Refused | None:
     return refused
 
 
+def _link_at(path: str) -> str | None:
+    return os.readlink(path) if os.path.islink(path) else None
+
+
 def _set_aside(gate: Gate, path: str, folder: str) -> None:
     root = next(root.path for root in gate.roots.innermost_first if beneath(path, root.path) is not None)
     with suppress(IsADirectoryError, FileNotFoundError, PermissionError):
         os.unlink(join(root, QUARANTINE))  # the command may have put a link or a file there
     aside = join(root, folder, beneath(path, root) or "")
+    if os.path.lexists(aside):  # made just now, for something that was inside it
+        aside += ".rest"
     with locate(gate.roots, path, follow=False) as old, locate(gate.roots, aside, follow=False) as new:
-        if old.status():  # else it went with its folder
+        if old.status():
             new.make_parents()
             os.rename(old.name, new.name, src_dir_fd=old.fd, dst_dir_fd=new.fd)

@@ -114,24 +114,6 @@ def os_error(number: int) -> OSError:
     return OSError(number, os.strerror(number))
 
 
-def open_plain(prefix: str, path: str) -> int | None:
-    """The short way to read a relative path with no "..". None if a link or any error is in the way."""
-    *folders, name = path.split("/")
-    fd = None
-    try:
-        for folder in folders:
-            outer, fd = fd, os.open(prefix + folder, _PASS, dir_fd=fd)
-            prefix = ""
-            if outer is not None:
-                os.close(outer)
-        return os.open(prefix + name, CAUTIOUS, dir_fd=fd)
-    except OSError:
-        return None
-    finally:
-        if fd is not None:
-            os.close(fd)
-
-
 def locate(roots: Roots, text: str, follow: bool = True) -> Place:
     """Where `text` leads, or `Refused` if that is outside. With `follow` off, a final link is the place."""
     if not RACE_FREE:

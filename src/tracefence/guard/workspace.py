@@ -16,6 +16,8 @@ from tracefence.guard import changes, walk
 from tracefence.guard.decisions import ARGUMENT_CHECK, is_recording
 from tracefence.guard.decorator import protect
 from tracefence.guard.gate import Gate
+from tracefence.guard.kernel import open_through_no_link
+from tracefence.guard.policy import opens_as_key
 from tracefence.guard.prompt import prompt
 from tracefence.settings import load_settings
 from tracefence.settings.guard import Access, GuardSettings
@@ -27,8 +29,9 @@ AnyPath: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Paths: TypeAlias = Iterable[str] | Mapping[str, Access] | None
 T = TypeVar("T")
 
+_READING = frozenset({"r", "rb", "rt", "br", "tr"})
 # A relative path with nothing to interpret: no "..", "~", root name, NUL or empty step.
-_is_plain = re.compile(r"(?:[^/.~:\\\0][^/:\\\0]*/)*[^/.~:\\\0][^/:\\\0]*").fullmatch
+_is_plain = re.compile(r"[^/.~:\\\0][^/:\\\0]*+(?:/[^/.\\\0][^/\\\0]*+)*+").fullmatch
 
 
 class WorkspaceGuard:
@@ -51,7 +54,6 @@ class WorkspaceGuard:
         self._gate = Gate(msgspec.structs.replace(loaded, guard=self.settings))
         self.root = Path(self._gate.roots.workspace.path)
         self._prefix = self._gate.roots.workspace.path.rstrip("/") + "/"
-        self._is_outermost = self._gate.roots.anchor(self._prefix) == (self._gate.roots.workspace.path, "")
         self._layout = threading.Lock()  # nothing may move while a command is confined to the present layout
 
     def __repr__(self) -> str:
@@ -65,7 +67,7 @@ class WorkspaceGuard:
 
         The answer can be stale by the time it is used, so prefer `open` and the other operations.
         """
-        write = mode != "read" and any(letter in mode for letter in "wax+")
+        write = _is_writing(mode)
         operation = "write" if write else "read"
         with self._gate.deciding(operation, path, ARGUMENT_CHECK), self._gate.place(path, write) as place:
             self._gate.allowed(operation, place.path, ARGUMENT_CHECK)
@@ -83,34 +85,38 @@ class WorkspaceGuard:
         """Like the built-in `open`, but text is UTF-8 unless told otherwise."""
         if encoding is None and "b" not in mode:
             encoding = "utf-8"
-        opener = functools.partial(self._open, path)
-        name = self._prefix + path if type(path) is str and path.isprintable() else self._prefix
-        return open(name, mode, buffering, encoding, errors, newline, opener=opener)
-
-    def _open(self, path: AnyPath, name: str, flags: int) -> int:
-        write = bool(flags & (os.O_WRONLY | os.O_RDWR))
-        if not write and type(path) is str and (fd := self._open_plain(path)) is not None:
-            return fd
+        options = (mode, buffering, encoding, errors, newline)
+        if mode in _READING and (plain := self._plain(path)):
+            return open(plain, *options, opener=self._open_plain)
+        gate, write = self._gate, _is_writing(mode)
         operation = "write" if write else "read"
-        with self._gate.deciding(operation, path), self._gate.place(path, write) as place:
-            fd = self._gate.open(place, flags)
-        self._gate.allowed(operation, place.path)
-        return fd
+        with gate.deciding(operation, path), gate.place(path, write) as place:
+            gate.allowed(operation, place.path)
+            return open(place.path, *options, opener=lambda _, flags: gate.open(place, flags))
 
-    def _open_plain(self, path: str) -> int | None:
-        """Reads an ordinary file in a few system calls. Whatever is in doubt is left to the full walk."""
-        gate, whole = self._gate, self._prefix + path
-        if not (walk.RACE_FREE and self._is_outermost and _is_plain(path)):
+    def _plain(self, path: AnyPath) -> str | None:
+        """The absolute form of a path in the workspace that has nothing in it to interpret."""
+        text = str(path) if isinstance(path, Path) else path
+        if type(text) is not str or not walk.RACE_FREE:
             return None
-        if gate.policy.refusal(whole, False) or (fd := walk.open_plain(self._prefix, path)) is None:
-            return None
-        status = os.fstat(fd)
-        if status.st_nlink != 1 or not stat.S_ISREG(status.st_mode) or gate.policy.may_be_key(whole, status):
+        text = text.removeprefix(self._prefix)
+        return self._prefix + text if _is_plain(text) else None
+
+    def _open_plain(self, whole: str, flags: int) -> int:
+        """Opens an ordinary file in two system calls. Whatever is in doubt is left to the full walk."""
+        gate = self._gate
+        if not gate.policy.refusal(whole, False) and (fd := open_through_no_link(whole)) >= 0:
+            status = os.fstat(fd)
+            is_ordinary = status.st_nlink == 1 and stat.S_ISREG(status.st_mode)
+            if is_ordinary and not (gate.policy.may_be_key(whole, status) and opens_as_key(fd)):
+                if is_recording():
+                    gate.allowed("read", whole)
+                return fd
             os.close(fd)
-            return None
-        if is_recording():
-            gate.allowed("read", whole)
-        return fd
+        path = whole[len(self._prefix) :]
+        with gate.deciding("read", path), gate.place(path, write=False) as place:
+            gate.allowed("read", place.path)
+            return gate.open(place, flags)
 
     def write(self, path: AnyPath, content: str | bytes) -> None:
         """Create or replace a file, whole or not at all, and any folders that it needs."""
@@ -156,3 +162,7 @@ class WorkspaceGuard:
         They are found by name, type and value. `paths` names them instead, or maps each to its access.
         """
         return functools.partial(self, paths=paths) if tool is None else protect(self._gate, tool, paths)
+
+
+def _is_writing(mode: str) -> bool:
+    return mode not in _READING and mode != "read"

@@ -12,27 +12,34 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, StructuredTool
 
 from tracefence.guard.gate import Gate
-from tracefence.langchain.fenced_tool import fence_of, fenced, is_async, with_path_checks
+from tracefence.langchain.fenced_tool import fence_of, fenced, is_async, time_limit, with_path_checks
 from tracefence.langchain.runs import OpenRun, open_runs
 from tracefence.langchain.tool_calls import failed_phase
 from tracefence.recorder.current import current_span
 from tracefence.tools.calls import failing_in
+from tracefence.tools.files import FileTools
 from tracefence.tools.registered import RegisteredTool
+from tracefence.tools.rules import ToolRules
 from tracefence.tools.text import FileToolError
 from tracefence.tools.timeouts import Deadline
 
 
 def protect(gate: Gate, tool: BaseTool, declared: Any) -> BaseTool:
-    return fenced(tool, **with_path_checks(gate, tool, declared))
+    return fenced(tool, rules=ToolRules(gate.settings, gate), **with_path_checks(gate, tool, declared))
 
 
-def to_langchain(entry: RegisteredTool) -> BaseTool:
+def to_langchain(entry: RegisteredTool, gate: Gate | None) -> BaseTool:
     """LangChain's run of the tool is the record of the call, so the registry opens no span."""
     tool: BaseTool = entry.langchain_tool or _structured(entry)
     metadata = {**(tool.metadata or {}), **({"tool_version": entry.version} if entry.version else {})}
     tool = tool.model_copy(update={"description": entry.description or entry.name, "metadata": metadata})
-    told = (*fence_of(tool).told, FileToolError)
-    return fenced(tool, timeout=entry.timeout, told=told)
+    if entry.langchain_tool:
+        return fenced(tool, timeout=entry.timeout)
+    is_file_tool = isinstance(getattr(entry.function, "__self__", None), FileTools)
+    told = (*fence_of(tool).told, *(OSError, FileToolError) * is_file_tool)
+    return fenced(
+        tool, timeout=entry.timeout, keeps_time=entry.is_async, told=told, held_by=(gate,) if gate else ()
+    )
 
 
 def from_langchain(tool: BaseTool, name: str | None, gate: Gate | None, paths: Any) -> RegisteredTool:
@@ -83,7 +90,7 @@ def _structured(entry: RegisteredTool) -> BaseTool:
 
     @functools.wraps(entry.function)
     def call_and_wait(**arguments: Any) -> Any:
-        return asyncio.run(Deadline(entry.name, entry.timeout or 0).cancel_when_over(call_async(**arguments)))
+        return asyncio.run(Deadline(entry.name, time_limit.get()).cancel_when_over(call_async(**arguments)))
 
     documented = "\nArgs:" in (inspect.getdoc(entry.function) or "")
     return StructuredTool.from_function(

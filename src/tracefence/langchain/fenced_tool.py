@@ -34,6 +34,7 @@ class Fence:
     paths: tuple[PathArguments, ...] = ()
     held_by: tuple[Gate, ...] = ()  # the guards whose rules need no further check of the arguments
     timeout: float | None = None  # None leaves it to the rules
+    keeps_time: bool = False  # the tool ends itself after `time_limit`
     told: tuple[type[Exception], ...] = (Denied, ToolTimeout)  # these go to the model, and the run goes on
     rules: ToolRules | None = None
     spent_in: Callable[[Any], Spent] | None = None  # by the callbacks of a run, where no middleware counts
@@ -52,11 +53,16 @@ class _Call:
 _call: ContextVar[_Call | None] = ContextVar("tracefence_call", default=None)
 # What the middleware has counted, for the tool that it is about to run.
 counted: ContextVar[tuple[str, Spent] | None] = ContextVar("tracefence_counted", default=None)
+time_limit: ContextVar[float] = ContextVar("tracefence_time_limit", default=0)
 
 
 def fence_of(tool: BaseTool) -> Fence:
-    found: Fence = vars(tool).get("_fence") or Fence(body=(tool._run, tool._arun))
-    return found
+    found: Fence | None = vars(tool).get("_fence")
+    if found:
+        return found
+    functions = [f for f in (getattr(tool, "func", None), getattr(tool, "coroutine", None)) if f]
+    decorated = [set(getattr(function, "_held_by", ())) for function in functions] or [set()]
+    return Fence(held_by=tuple(set.intersection(*decorated)), body=(tool._run, tool._arun))
 
 
 def fenced(tool: BaseTool, **changes: Any) -> BaseTool:
@@ -116,8 +122,9 @@ class _Runner:
 
     def run(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
         call, tool_input = self._begin(tool_input, kwargs)
+        wait = call.deadline.in_thread if self._fence.keeps_time else call.deadline.wait_for
         try:
-            result = call.deadline.wait_for(lambda: self._run_as(call, tool_input, args, kwargs))
+            result = wait(lambda: self._run_as(call, tool_input, args, kwargs))
         except self._fence.told as error:
             result = self._told(call, error, kwargs)
         return self._counted(call, result)
@@ -129,9 +136,8 @@ class _Runner:
             if is_async(self._tool):
                 result = await type(self._tool).arun(self._stand_in(call), tool_input, *args, **kwargs)
             else:
-                result = await call.deadline.await_thread(
-                    lambda: self._run_as(call, tool_input, args, kwargs)
-                )
+                waiter = Deadline(self._tool.name, 0) if self._fence.keeps_time else call.deadline
+                result = await waiter.await_thread(lambda: self._run_as(call, tool_input, args, kwargs))
         except self._fence.told as error:
             result = self._told(call, error, kwargs)
         finally:
@@ -157,9 +163,9 @@ class _Runner:
         name, fence = self._tool.name, self._fence
         if isinstance(tool_input, str) and self._tool.args_schema is not None:
             tool_input = self._from_text(tool_input)
+        call = self._new_call()
         if fence.rules is None:
-            return _Call(Deadline(name, fence.timeout or 0)), tool_input
-        call = _Call(Deadline(name, fence.rules.timeout(name, fence.timeout)))
+            return call, tool_input
         key, spent = counted.get() or ("", None)
         if fence.spent_in:
             call.key = key = call_key(name, tool_input)
@@ -168,6 +174,12 @@ class _Runner:
         if call.spent:
             call.spent.calls += 1
         return call, tool_input
+
+    def _new_call(self) -> _Call:
+        name, fence = self._tool.name, self._fence
+        return _Call(
+            Deadline(name, fence.rules.timeout(name, fence.timeout) if fence.rules else fence.timeout or 0)
+        )
 
     def _from_text(self, text: str) -> Any:
         """A text-based agent gives one string. It is the arguments as JSON, or else the first of them."""
@@ -194,7 +206,8 @@ class _Runner:
 
     def _take_call(self) -> _Call:
         """Tools that this one calls must not take its call for theirs."""
-        call = _call.get() or _Call(Deadline(self._tool.name, 0))
+        call = _call.get() or self._new_call()
+        time_limit.set(call.deadline.seconds)
         _call.set(None)
         counted.set(None)
         return call
@@ -221,8 +234,9 @@ class _Runner:
         self, paths: PathArguments, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         schemas = self._tool.args
-        injected = {"config", "run_manager", "callbacks", *self._tool._injected_args_keys} - set(schemas)
-        given = {name: value for name, value in kwargs.items() if name not in injected}
+        given = self._tool._filter_injected_args(kwargs)
+        if "config" not in schemas:
+            given.pop("config", None)
         for name, schema in schemas.items():  # the tool would take a default path from its own folder
             default = schema.get("default") if isinstance(schema, dict) else None
             if not args and name not in given and default and paths.is_path(name):

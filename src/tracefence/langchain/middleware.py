@@ -45,7 +45,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any]):
         given = load_settings(guard=settings).guard
         merged = msgspec.structs.replace(guard.settings, **{name: getattr(given, name) for name in settings})
         self.guard = guard
-        self._rules = ToolRules(merged)
+        self._rules = ToolRules(merged, guard._gate)
         self._boundary = boundary(guard._gate)
         self._mutex = threading.Lock()
         self._fenced: OrderedDict[int, tuple[BaseTool, BaseTool]] = OrderedDict()

@@ -8,8 +8,9 @@ from pydantic import ValidationError
 
 from tracefence.guard import WorkspaceGuard
 from tracefence.langchain import runs  # noqa: F401 - lets the guard find the span of a tool's run
-from tracefence.langchain.fenced_tool import fenced
+from tracefence.langchain.fenced_tool import fenced, time_limit
 from tracefence.tools import files
+from tracefence.tools.rules import ToolRules
 from tracefence.tools.text import FileToolError
 
 
@@ -31,7 +32,6 @@ def shell_tool(guard: WorkspaceGuard, *, timeout: float | None = None) -> BaseTo
     from tracefence.guard.shell import CommandFailed, check_confinement
 
     check_confinement(guard._gate)
-    seconds = guard.settings.timeouts.get("shell") if timeout is None else timeout
 
     def shell(command: str) -> str:
         """Run a shell command in the workspace. It cannot reach other files. Each call starts afresh.
@@ -39,18 +39,19 @@ def shell_tool(guard: WorkspaceGuard, *, timeout: float | None = None) -> BaseTo
         Args:
             command: The command line.
         """
-        finished = guard.run(command, timeout=seconds)
+        finished = guard.run(command, timeout=time_limit.get())
         if finished.status:
             raise CommandFailed(
                 f"The command exited with status {finished.status}.\n{finished.output}".strip()
             )
         return finished.output or "[No output.]"
 
-    return _tool(guard, shell, told=(OSError, CommandFailed), timeout=0)  # it keeps its own time
+    return _tool(guard, shell, told=(OSError, CommandFailed), timeout=timeout, keeps_time=True)
 
 
 def _tool(guard: WorkspaceGuard, function: Callable[..., str], told: Any, **fence: Any) -> BaseTool:
     tool = StructuredTool.from_function(
         function, parse_docstring=True, metadata={"tool_version": files.VERSION}
     )
-    return fenced(tool, held_by=(guard._gate,), told=(*told, ValidationError), **fence)
+    rules = ToolRules(guard.settings, guard._gate)
+    return fenced(tool, held_by=(guard._gate,), rules=rules, told=(*told, ValidationError), **fence)

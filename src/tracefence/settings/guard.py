@@ -20,31 +20,15 @@ class Timeout(float):
         return cls(0 if value is None or value is False or value == "off" else Duration.parse(value))
 
 
-class Glob(str):
-    """A pattern in the manner of .gitignore. One that would silently match nothing is refused."""
-
-    @classmethod
-    def parse(cls, value: Any) -> Self:
-        if not isinstance(value, str | Path) or not (text := str(value).strip().replace("\\", "/")):
-            raise ValueError(f'{value!r} is not a pattern such as "*.md" or "private/"')
-        if text.startswith("!"):
-            raise ValueError(f'{value!r}: "!" does not negate a pattern. Use allow, deny or unprotect')
-        if ".." in text.split("/"):
-            raise ValueError(f'{value!r}: a pattern is relative to the workspace and cannot hold ".."')
-        if re.search(r"[,;，；、]\s*[*.]|[,;]\s|[\x00-\x1f]", re.sub(r"\{.*?\}|\[.*?\]", "", text)):
-            raise ValueError(f"{value!r} is not one pattern. Give each its own string, with / in paths")
-        return cls(text)
-
-
 class GuardSettings(Table, frozen=True):
     root: Path | None = None
     read_only: bool = False
     roots: dict[str, Path] = msgspec.field(default_factory=dict)
     read_only_roots: dict[str, Path] = msgspec.field(default_factory=dict)
-    allow: tuple[Glob, ...] | None = None
-    deny: tuple[Glob, ...] = ()
-    deny_write: tuple[Glob, ...] = ()
-    unprotect: tuple[Glob, ...] = ()
+    allow: tuple[str, ...] | None = None
+    deny: tuple[str, ...] = ()
+    deny_write: tuple[str, ...] = ()
+    unprotect: tuple[str, ...] = ()
     allow_hard_links: bool = False
 
     tools: tuple[str, ...] | None = None
@@ -62,3 +46,20 @@ class GuardSettings(Table, frozen=True):
         for name in (*self.roots, *self.read_only_roots):
             if not re.fullmatch(r"[\w-]+", name) or re.fullmatch("[A-Za-z]|file", name):
                 raise ValueError(f'{name!r} cannot name a root. Use a word such as "docs"')
+        for name in self.roots.keys() & self.read_only_roots.keys():
+            raise ValueError(f"the root {name!r} is named twice, once as read-only")
+        for pattern in (*(self.allow or ()), *self.deny, *self.deny_write, *self.unprotect):
+            _check_pattern(pattern)
+
+
+def _check_pattern(pattern: str) -> None:
+    """One that would silently match nothing would make a weaker guard."""
+    text = pattern.strip().replace("\\", "/")
+    if not text:
+        raise ValueError("a pattern is empty")
+    if text.startswith("!"):
+        raise ValueError(f'{pattern!r}: "!" does not negate a pattern. Use allow, deny or unprotect')
+    if ".." in text.split("/"):
+        raise ValueError(f'{pattern!r}: a pattern is relative to the workspace and cannot hold ".."')
+    if re.search(r"[,;，；、]\s*[*.]|[,;]\s|[\x00-\x1f]", re.sub(r"\{.*?\}|\[.*?\]", "", text)):
+        raise ValueError(f"{pattern!r} is not one pattern. Give each its own string, with / in paths")

@@ -6,18 +6,20 @@ import os
 import re
 import stat
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
 from itertools import islice
 
 from tracefence.events.text import plural, size
 from tracefence.guard import WorkspaceGuard
 from tracefence.guard.changes import note_read, replacing
+from tracefence.guard.decisions import tool_span
 from tracefence.guard.gate import UNREADABLE, Entry, descend
 from tracefence.guard.globs import compile_globs
 from tracefence.guard.prompt import one_line_name
 from tracefence.guard.walk import Place
-from tracefence.tools.text import FileToolError, matching_lines, page, replaced
+from tracefence.tools.searcher import Block, Searcher, TooSlow, blocks_of
+from tracefence.tools.text import FileToolError, page, replaced
 
 VERSION = "1"
 
@@ -144,25 +146,26 @@ class FileTools:
             include: Search only files whose name matches this, such as "*.py".
             ignore_case: Let upper and lower case match each other.
         """
-        try:
-            expression = re.compile(pattern, re.MULTILINE | (re.IGNORECASE if ignore_case else 0))
-        except re.error as error:
-            raise FileToolError(f"The pattern is not a valid regular expression: {error}.") from None
         wanted = _matcher([include, f"**/{include}"]) if include else lambda _: True
-        lines: list[str] = []
-        not_text = 0
-        for entry in self._entries("grep", path, True, wanted):
-            if entry.kind == stat.S_IFREG:
-                try:
-                    lines += self._search(entry.place, expression, MAX_MATCHES + 1 - len(lines))
-                except UnicodeError:
-                    not_text += 1
-            if len(lines) > MAX_MATCHES:
-                lines[-1] = f"[More than {MAX_MATCHES} lines match. Narrow the pattern or the path.]"
-                break
+        try:
+            searcher = Searcher(pattern, ignore_case)
+        except (re.error, OverflowError, RecursionError) as error:
+            raise FileToolError(f"The pattern is not a valid regular expression: {error}.") from None
+        not_text: list[str] = []
+        with searcher, closing(self._blocks(path, wanted, not_text)) as blocks:
+            try:
+                found = searcher.search(blocks, MAX_MATCHES + 1)
+            except TooSlow:
+                raise FileToolError("The pattern takes too long to match. Simplify it.") from None
+        for matched in dict.fromkeys(file for file, _, _ in found[:MAX_MATCHES] if tool_span()):
+            self._note_read(matched)
+        lines = [f"{self._shown(file)}:{number}: {line}" for file, number, line in found]
+        if len(lines) > MAX_MATCHES:
+            lines[-1] = f"[More than {MAX_MATCHES} lines match. Narrow the pattern or the path.]"
         lines = lines or [f"No line matches {pattern!r}."]
         if not_text:
-            lines.append(f"[Not searched: {plural(not_text, 'file')} that is not UTF-8 text.]")
+            more = f" and {len(not_text) - 5} more" if len(not_text) > 5 else ""
+            lines.append(f"[Not searched, as not UTF-8 text: {', '.join(not_text[:5])}{more}.]")
         return "\n".join(lines)
 
     def move(self, source: str, destination: str, overwrite: bool = False) -> str:
@@ -221,24 +224,40 @@ class FileTools:
                 if usable and not gate.refusal_of(entry, write=False):
                     yield entry
 
+    def _shown(self, path: str) -> str:
+        return one_line_name(self._gate.roots.shown(path))
+
     def _name(self, entry: Entry) -> str:
-        return one_line_name(self._gate.roots.shown(entry.place.path)) + "/" * (entry.kind == stat.S_IFDIR)
+        return self._shown(entry.place.path) + "/" * (entry.kind == stat.S_IFDIR)
 
     def _described(self, entry: Entry) -> str:
         if entry.kind == stat.S_IFREG and (status := entry.place.status()):
             return f"{self._name(entry)} ({size(status.st_size)})"
         return self._name(entry) + " (link)" * (entry.kind == stat.S_IFLNK)
 
-    def _search(self, place: Place, expression: re.Pattern[str], most: int) -> list[str]:
-        with suppress(OSError), open(self._gate.open(place, os.O_RDONLY), "rb") as file:
-            if _is_binary(file):
-                return []
-            text = io.TextIOWrapper(file, "utf-8-sig")
-            if found := list(islice(matching_lines(text, expression), most)):
-                note_read(self._gate, place, file)
-            name = one_line_name(self._gate.roots.shown(place.path)) if found else ""
-            return [f"{name}:{number}: {line}" for number, line in found]
-        return []
+    def _blocks(
+        self, path: str, wanted: Callable[[str], object], not_text: list[str]
+    ) -> Generator[Block, None, None]:
+        for entry in self._entries("grep", path, True, wanted):
+            if entry.kind != stat.S_IFREG:
+                continue
+            try:
+                with open(self._gate.open(entry.place, os.O_RDONLY), "rb") as file:
+                    if not _is_binary(file):
+                        yield from blocks_of(entry.place.path, file)
+            except UnicodeError:
+                not_text.append(self._name(entry))
+            except OSError:
+                pass  # it has just gone, or is not ours to read
+
+    def _note_read(self, path: str) -> None:
+        gate = self._gate
+        with (
+            suppress(OSError),
+            gate.place(path, False) as place,
+            open(gate.open(place, os.O_RDONLY), "rb") as file,
+        ):
+            note_read(gate, place, file)
 
 
 def _is_binary(file: io.BufferedReader) -> bool:

@@ -31,7 +31,7 @@ class ToolRegistry:
 
     def __init__(self, guard: WorkspaceGuard | None = None) -> None:
         self._guard = guard
-        self._rules = ToolRules(guard.settings if guard else load_settings().guard)
+        self._rules = ToolRules(guard.settings, guard._gate) if guard else ToolRules(load_settings().guard)
         self._tools: dict[str, RegisteredTool] = {}
 
     def __contains__(self, name: object) -> bool:
@@ -107,7 +107,10 @@ class ToolRegistry:
 
     def to_langchain(self) -> list[Any]:
         """The tools that may be called, as LangChain tools with the same versions, checks and timeouts."""
-        return [bridge.langchain().to_langchain(tool) for tool in self._allowed()]
+        return [
+            bridge.langchain().to_langchain(tool, self._guard and self._guard._gate)
+            for tool in self._allowed()
+        ]
 
     def _run_function(self, tool: RegisteredTool, bound: Bound) -> Any:
         """Where a tool's own code runs, inside the span of its call."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from tracefence.errors import did_you_mean
 from tracefence.guard.decisions import ARGUMENT_CHECK, Decisions
+from tracefence.guard.gate import Gate
 from tracefence.guard.refusal import Refused
 from tracefence.settings.guard import GuardSettings
 
@@ -36,9 +37,9 @@ def call_key(tool: str, arguments: Any) -> str:
 
 
 class ToolRules:
-    def __init__(self, settings: GuardSettings) -> None:
+    def __init__(self, settings: GuardSettings, gate: Gate | None = None) -> None:
         self.settings = settings
-        self.decisions = Decisions(settings)
+        self.decisions = gate.decisions if gate and gate.settings == settings else Decisions(settings)
 
     def allows(self, tool: str) -> bool:
         return self.settings.tools is None or tool in self.settings.tools

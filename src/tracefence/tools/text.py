@@ -1,11 +1,9 @@
-"""Paging, editing and searching the text of one file."""
+"""Paging and editing the text of one file."""
 
 import re
-from collections.abc import Iterator
 from typing import IO
 
 PAGE_CHARS = 50_000
-MATCH_CHARS = 300
 _BLOCK_CHARS = 1024**2
 
 
@@ -50,24 +48,3 @@ def replaced(text: str, old: str, new: str, everywhere: bool) -> tuple[str, int]
             f"old_text occurs {count} times. Give more of the text around it, or set replace_all."
         )
     return text.replace(old, new), count
-
-
-def matching_lines(text: IO[str], expression: re.Pattern[str]) -> Iterator[tuple[int, str]]:
-    """Searches a block at a time, which is several times quicker than a line at a time."""
-    number = 1
-    while block := text.read(_BLOCK_CHARS):
-        block += text.readline(16 * _BLOCK_CHARS)
-        position = 0
-        while position < len(block) and (match := expression.search(block, position)):
-            start = max(block.rfind("\n", position, match.start()) + 1, position)
-            end = block.find("\n", match.start())
-            end = len(block) if end < 0 else end
-            if start == len(block):
-                break
-            number += block.count("\n", position, start)
-            if found := expression.search(block, start, end):  # a match may not run on into the next line
-                first = max(start, min(found.start() - MATCH_CHARS // 2, end - MATCH_CHARS))
-                last = min(end, first + MATCH_CHARS)
-                yield number, "…" * (first > start) + block[first:last] + "…" * (last < end)
-            number, position = number + (end < len(block)), end + 1
-        number += block.count("\n", position)

@@ -22,26 +22,26 @@ class Deadline:
     """The time limit of one call. Zero seconds is no limit."""
 
     def __init__(self, tool: str, seconds: float) -> None:
-        self._tool, self._seconds = tool, seconds
+        self._tool, self.seconds = tool, seconds
         self._mutex = threading.Lock()
         self._span: ToolSpan | None = None
         self._finished = self._expired = False
 
     async def cancel_when_over(self, work: Awaitable[T]) -> T:
         try:
-            async with asyncio.timeout(self._seconds or None) as limit:
+            async with asyncio.timeout(self.seconds or None) as limit:
                 return await work
         except TimeoutError:
             if not limit.expired():
                 raise  # the tool's own
-        raise ToolTimeout(f"{self._tool} did not finish in {self._seconds:g} s and was cancelled.")
+        raise ToolTimeout(f"{self._tool} did not finish in {self.seconds:g} s and was cancelled.")
 
     def wait_for(self, work: Callable[[], T]) -> T:
         """Run `work` in a thread. It opens and ends the call's span, and is `watching` the tool inside."""
-        if not self._seconds:
+        if not self.seconds:
             return work()
         future = self._start(work)
-        if concurrent.futures.wait([future], self._seconds).not_done:
+        if concurrent.futures.wait([future], self.seconds).not_done:
             self._expire()
         return future.result()
 
@@ -53,7 +53,7 @@ class Deadline:
         """Like `wait_for`, without holding up the event loop."""
         future = asyncio.wrap_future(self._start(work))
         try:
-            if not (await asyncio.wait([future], timeout=self._seconds or None))[0]:
+            if not (await asyncio.wait([future], timeout=self.seconds or None))[0]:
                 self._expire()
             return await future
         finally:
@@ -89,7 +89,7 @@ class Deadline:
 
     def _expire(self) -> None:
         message = (
-            f"{self._tool} did not finish in {self._seconds:g} s. It may still be running, "
+            f"{self._tool} did not finish in {self.seconds:g} s. It may still be running, "
             "so check what it did before calling it again."
         )
         with self._mutex:

@@ -1,0 +1,159 @@
+import hashlib
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.guard import decoys
+from tests.support import events
+from tracefence.guard import WorkspaceGuard
+from tracefence.langchain import file_tools
+from tracefence.tools import files, searcher, text
+from tracefence.tools.files import FileTools
+from tracefence.tools.text import FileToolError
+
+texts = st.text("ab你 \n", max_size=60)
+
+
+@pytest.fixture
+def tools():
+    return FileTools(WorkspaceGuard("."))
+
+
+def test_following_the_pages_gives_the_whole_file(tools, monkeypatch):
+    monkeypatch.setattr(text, "PAGE_CHARS", 7)
+    monkeypatch.setattr(text, "_BLOCK_CHARS", 5)
+
+    @given(texts.filter(bool), st.integers(1, 4))
+    def whole(content, limit):
+        Path("a.txt").write_text(content)
+        pages, where = [], {}
+        while more := re.search(r"(\n\[Line |\[Lines ).*Continue with (.*)\.]$", page := read(limit, where)):
+            pages.append(page[: more.start()])
+            where = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", more[2])}
+        assert "".join([*pages, page]) == content
+
+    def read(limit, where):
+        return tools.read_file("a.txt", limit=limit, **where)
+
+    whole()
+
+
+def test_grep_finds_what_a_search_of_each_line_would(tools, monkeypatch):
+    monkeypatch.setattr(searcher, "BLOCK_BYTES", 5)
+    monkeypatch.setattr(searcher, "BATCH_CHARS", 20)
+
+    @given(texts, st.sampled_from(["a", "^a", "b$", r"a\sb", "^$", "你[^a]*b", ""]))
+    def same(content, pattern):
+        Path("a.txt").write_text(content)
+        lines = enumerate(content.splitlines(), 1)
+        expected = [f"a.txt:{number}: {line}" for number, line in lines if re.search(pattern, line)]
+        assert tools.grep(pattern) == ("\n".join(expected) or f"No line matches {pattern!r}.")
+
+    same()
+
+
+def test_grep_filters_clips_and_says_what_it_left_out(tools):
+    decoys.put({"a/x.py": "Needle", "x.md": "-" * 900 + "needle" + "-" * 900, "x.bin": b"\0needle"})
+    decoys.put({"gbk.txt": "中文 needle".encode("gbk"), "many": "hay\n" * 999})
+    assert tools.grep("needle", include="*.py", ignore_case=True) == "a/x.py:1: Needle"
+    found, note = tools.grep("needle").splitlines()
+    assert re.fullmatch(r"x\.md:1: …-{150}needle-{144}…", found)
+    assert "gbk.txt" in note
+    assert tools.grep("hay", "many").splitlines()[-1].startswith("[More than 200")
+    with pytest.raises(FileToolError, match="not a valid regular expression"):
+        tools.grep("(")
+
+
+def test_a_pattern_that_would_never_finish_is_given_up(tools, monkeypatch):
+    monkeypatch.setattr(searcher, "SECONDS_A_BATCH", 0.3)
+    decoys.put({"a.txt": "word " * 20 + "!"})
+    with pytest.raises(FileToolError, match="too long"):
+        tools.grep(r"^(\w+\s?)+$")
+
+
+def test_text_as_windows_saves_it_is_read_and_edited_without_harm(tools):
+    decoys.put({"a.txt": "\ufeff第一行\r\n第二行\r\n第三行\r\n"})
+    assert tools.read_file("a.txt") == "第一行\n第二行\n第三行\n"
+    tools.edit_file("a.txt", "第一行\n第二行", "一\n二")
+    assert Path("a.txt").read_bytes().decode() == "\ufeff一\r\n二\r\n第三行\r\n"
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
+def test_another_encoding_gets_a_clear_error_and_is_left_alone(tools, encoding):
+    decoys.put({"a.txt": "报告 a".encode(encoding)})
+    for attempt in (lambda: tools.read_file("a.txt"), lambda: tools.edit_file("a.txt", "a", "b")):
+        with pytest.raises(FileToolError, match="not UTF-8"):
+            attempt()
+    assert Path("a.txt").read_text(encoding) == "报告 a"
+
+
+def test_an_edit_must_be_unambiguous(tools):
+    decoys.put({"a.txt": "x x"})
+    for old, message in (("x", "2 times"), ("y", "not in the file"), ("", "not in the file")):
+        with pytest.raises(FileToolError, match=message):
+            tools.edit_file("a.txt", old, "z")
+    assert tools.edit_file("a.txt", "x", "z", replace_all=True) == "Replaced 2 occurrences in a.txt."
+
+
+def test_parallel_edits_of_one_file_all_land(tools):
+    decoys.put({"a.txt": "".join(f"<{number}>" for number in range(60))})
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda number: tools.edit_file("a.txt", f"<{number}>", "."), range(60)))
+    assert Path("a.txt").read_text() == "." * 60
+
+
+def test_listings_are_sorted_and_paged(tools, monkeypatch):
+    decoys.put({"b.md": "12", "a/c.md": "", "a/d/e.md": "", "a/f.py": ""})
+    assert tools.list_files() == "a/\nb.md (2 B)"
+    assert [tools.glob(pattern) for pattern in ("*.md", "**/*.md", "a/*.md", "./a/**/e.*", "*/*.py")] == [
+        *("b.md", "a/c.md\na/d/e.md\nb.md", "a/c.md", "a/d/e.md", "a/f.py")
+    ]
+    assert tools.glob("d/*", path="a") == "a/d/e.md"
+    monkeypatch.setattr(files, "PAGE_ENTRIES", 2)
+    assert tools.glob("**/*.md").endswith("Continue with offset=3.]")
+    assert tools.glob("**/*.md", offset=3) == "b.md"
+
+
+def test_a_pattern_cannot_leave_the_workspace_but_can_name_a_root(tmp_path):
+    decoys.put({"kb/a.md": "", "secret.md": "DECOY"})
+    tools = FileTools(WorkspaceGuard("ws", read_only_roots={"kb": "kb"}))
+    assert tools.glob("kb:*.md") == tools.glob("kb:**/*.md") == "kb:a.md"
+    for pattern in ("../*.md", f"{tmp_path}/*", "*/../../*"):
+        with pytest.raises((PermissionError, FileToolError)):
+            tools.glob(pattern)
+
+
+def test_a_read_only_guard_gets_only_the_tools_that_read():
+    assert [tool.name for tool in file_tools(WorkspaceGuard(".", read_only=True))] == [
+        *("read_file", "list_files", "glob", "grep")
+    ]
+
+
+def test_the_log_gets_each_files_hash_before_and_after(recording):
+    tools = {tool.name: tool for tool in file_tools(WorkspaceGuard("ws"))}
+    one, two = (hashlib.sha256(content).hexdigest() for content in (b"1", b"2"))
+    steps = [
+        ("write_file", {"path": "d/a", "content": "1"}, [("d/a", "write", None, one)]),
+        ("read_file", {"path": "d/a"}, [("d/a", "read", one, one)]),
+        ("edit_file", {"path": "d/a", "old_text": "1", "new_text": "2"}, [("d/a", "edit", one, two)]),
+        ("grep", {"pattern": "2"}, [("d/a", "read", two, two)]),
+        (
+            "copy",
+            {"source": "d/a", "destination": "b"},
+            [("d/a", "read", two, two), ("b", "copy", None, two)],
+        ),
+        (
+            "move",
+            {"source": "d", "destination": "e"},
+            [("d/a", "move", two, None), ("e/a", "move", None, two)],
+        ),
+        ("delete", {"path": "e", "recursive": True}, [("e/a", "delete", two, None)]),
+    ]
+    for name, arguments, _ in steps:
+        tools[name].invoke(arguments)
+    logged = [[tuple(change.values()) for change in event["files"]] for event in events("tool_end")]
+    assert logged == [changes for _, _, changes in steps]
