@@ -37,8 +37,21 @@ REPETITIVE = [
         "://a:",
         "+1 ",
     ],
-    *["-----BEGIN " + "PRIVATE KEY-----", "密码是", "\\", "\\u5bc6\\u7801", "１", "phone 1", "Cookie: a=b; "],
+    *[
+        "-----BEGIN " + "PRIVATE KEY-----",
+        "密码是",
+        "\\",
+        "\\u5bc6\\u7801",
+        "１",
+        "phone 1",
+        "Cookie: a=b; ",
+        "card",
+    ],
 ]
+
+
+def in_calls(text):
+    return [text[start : start + CALL] for start in range(0, len(text), CALL)]
 
 
 def samples():
@@ -70,7 +83,7 @@ def samples():
     yield "JSON full of ids", json.dumps([record() for _ in range(SIZE // 280)])
     yield "code", "".join(file.read_text("utf-8") for file in library)
     yield "Chinese", chinese
-    yield "Chinese, escaped in JSON", json.dumps(chinese)
+    yield "Chinese, escaped in JSON", [json.dumps(piece) for piece in in_calls(chinese)]
     yield "customer records", json.dumps(list(customers), ensure_ascii=False)
     for name in sys.argv[1:]:
         yield Path(name).name, Path(name).read_text("utf-8")
@@ -98,10 +111,11 @@ def main():
     masker, peer = Masker(Settings()), langsmith_anonymizer()
     print(f"{'':26}{'MB/s':>8}{'times LangSmith':>18}")
     for name, text in samples():
-        calls = [text[start : start + CALL] for start in range(0, len(text), CALL)]
+        calls = in_calls(text) if isinstance(text, str) else text
+        megabytes = sum(len(call.encode()) for call in calls) / 1e6
         ours = seconds(masker.text, calls)
         ratio = f"{seconds(peer, calls, rounds=2) / ours:.1f}" if peer else "-"
-        print(f"{name:26}{len(text.encode()) / ours / 1e6:8.0f}{ratio:>18}")
+        print(f"{name:26}{megabytes / ours:8.0f}{ratio:>18}")
 
     print(f"\n{'small values':26}{'µs':>8}")
     message = {"role": "user", "content": "Where is my order?", "id": "m1", "tags": ["a", "b"], "step": 3}

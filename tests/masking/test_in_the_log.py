@@ -176,3 +176,10 @@ def test_a_misspelt_field_is_refused():
 
     with pytest.raises(TypeError, match="Did you mean 'address'"):
         tracefence.sensitive("adress")(ship)
+
+
+def test_a_declared_value_that_is_also_a_role_leaves_the_messages_readable():
+    tracefence.sensitive("note")(StructuredTool.from_function(lambda: None, name="pay", description="Pay."))
+    masked = redact([{"name": "pay", "args": {"note": "user"}}, {"role": "user"}])
+    assert MASK.fullmatch(masked[0]["args"]["note"])
+    assert masked[1] == {"role": "user"}

@@ -197,3 +197,15 @@ def test_a_rule_that_fails_has_the_whole_text_masked(masker, monkeypatch, caplog
     monkeypatch.setattr("tracefence.masking.credentials.without_clue", None)
     assert MASK.fullmatch(masker.text("a long and harmless text " * 4)[0])
     assert "a masking rule raised TypeError" in caplog.text
+
+
+@pytest.mark.parametrize("extra", ["", "中", "\\u0026", "C:\\users", "\\U0001f600", "\\\\"])
+@pytest.mark.parametrize("depth", [1, 2])
+def test_chinese_that_json_has_escaped_is_read(masker, extra, depth):
+    def written(text):
+        for _ in range(depth):
+            text = json.dumps(text)
+        return f"{extra} {text}"
+
+    original = "😀 密码是abc123，电话１３８１２３４５６７８。"
+    assert masker.text(written(original))[0] == written(masker.text(original)[0])

@@ -127,6 +127,11 @@ RULES = [
         rf"{_OPTIONS}(?<= )-[pP] ?(?!\d{{4,5}}\b){_ARGUMENT}",
     ),
     place("password", ["zip -", "unzip -"], rf"(?:un)?zip {_OPTIONS}(?<= )-P {_ARGUMENT}"),
+    place("password", ["net user "], rf"net user \S{{1,64}} (?![/*]){_ARGUMENT}", Doubt.SOME),
+    place("password", ["htpasswd -"], rf"htpasswd -\w{{0,4}}b\w{{0,4}} \S{{1,200}} \S{{1,64}} {_ARGUMENT}"),
+    place("password", ["convertto-securestring"], rf"(?i)convertto-securestring (?:-string )?{_LITERAL}"),
+    place("password", ["echo "], rf"echo {QUOTE}?\w{{1,32}}:(\S{{1,200}}?){QUOTE}? ?\| ?(?:sudo )?chpasswd"),
+    place("token", ["bearer, "], r"(?i)bearer, ([\w.-]{16,})", Doubt.MUCH),
     place("password", ["sqlplus "], r"sqlplus (?:-\w+ )*\w{1,64}/([^\s@]{1,100})"),
     place(
         "password",

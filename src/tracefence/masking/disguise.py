@@ -1,8 +1,10 @@
 r"""Full-width, typeset and \u-escaped text, brought to the form that the rules know."""
 
 import re
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 
-from tracefence.masking.rule import Regex
+from tracefence.masking.rule import Regex, Span
 
 _SPACES = "\xa0\u2007\u2009\u202f\u3000"
 _DASHES = "\u2010\u2011\u2012\u2013\u2014\u2212"
@@ -14,15 +16,61 @@ NARROW = (
 SIGNS = [*"０１２３４５６７８９＠", "（000）", "（0000）", "＋0", *(f"0{gap}0" for gap in _SPACES + _DASHES)]
 
 _DISGUISED = Regex(f"[０-９Ａ-Ｚａ-ｚ＠＋－．＿（）{_SPACES}{_DASHES}]+")
-_ESCAPES = Regex(r"\\u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*+")
+_NOT_ASCII = "u(?!00[0-7])[0-9a-fA-F]{4}"
+_ESCAPES = Regex(rf"\\(\\?){_NOT_ASCII}(?:\\\1{_NOT_ASCII})*+")  # twice escaped in JSON inside JSON
 
 
-def undisguise(text: str) -> str:
+def narrowed(text: str) -> str:
     """The result is as long as `text`, so that a span found in one fits the other."""
-    text = _ESCAPES.compiled.sub(_unescape, text)
-    return text if text.isascii() else _DISGUISED.compiled.sub(lambda run: run[0].translate(NARROW), text)
+    return _DISGUISED.compiled.sub(lambda run: run[0].translate(NARROW), text)
 
 
-def _unescape(run: re.Match[str]) -> str:
-    plain = run[0].encode().decode("unicode_escape")
-    return run[0] if plain.isascii() else plain.rjust(len(run[0]), "\v")
+def unescaped(text: str) -> str:
+    return _ESCAPES.compiled.sub(_decoded, text)
+
+
+def find_unescaped(text: str, find: Callable[[str], list[Span]]) -> list[Span]:
+    r"""What `find` finds once the \u escapes are read, as spans of `text`."""
+    quick = _as_json_dumps_wrote_it(text)
+    spans = find(unescaped(text) if quick is None else quick)
+    edges = sorted({edge for span in spans for edge in span[:2]})
+    places = dict(_places_by_runs(text, edges) if quick is None else _places_by_count(quick, edges))
+    return [(places[start], places[end], kind) for start, end, kind in spans]
+
+
+def _as_json_dumps_wrote_it(text: str) -> str | None:
+    """`text` decoded in one call, if exactly its non-ASCII characters were escaped."""
+    if not text.isascii() or "\\\\u" in text:
+        return None
+    plain = text.encode().decode("raw_unicode_escape", "replace")
+    return plain if "\ufffd" not in plain and _escaped_length(plain) == len(text) else None
+
+
+def _escaped_length(plain: str) -> int:
+    return 6 * len(plain) - 5 * len(plain.encode("ascii", "ignore"))
+
+
+def _places_by_count(plain: str, edges: list[int]) -> Iterator[tuple[int, int]]:
+    place = 0
+    for last, edge in pairwise([0, *edges]):
+        place += _escaped_length(plain[last:edge])
+        yield edge, place
+
+
+def _places_by_runs(text: str, edges: list[int]) -> Iterator[tuple[int, int]]:
+    runs, saved = _ESCAPES.compiled.finditer(text), 0
+    run = next(runs, None)
+    for edge in edges:
+        inside = 0
+        while run and (passed := edge + saved - run.start()) > 0:
+            width = 6 + len(run[1])
+            if passed < (count := len(run[0]) // width):
+                inside = passed * (width - 1)
+                break
+            saved += count * (width - 1)
+            run = next(runs, None)
+        yield edge, edge + saved + inside
+
+
+def _decoded(run: re.Match[str]) -> str:
+    return run[0].replace("\\\\", "\\").encode().decode("raw_unicode_escape")

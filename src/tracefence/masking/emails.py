@@ -10,6 +10,7 @@ _FILE_TYPES = frozenset(
     ["png", "jpg", "jpeg", "gif", "svg", "webp", "js", "ts", "css", "json", "py", "txt", "service", "tgz"]
 )
 _IN_URLS = ("password", "token")
+_JOINT = Regex(r"(?:(?<=\b[OoDd])'|%2[Bb])$")  # o'brien, and a + in a URL
 _LOGIN = Regex(r"(?://|\b(?:ssh|scp|sftp|rsync) (?:-\w+ (?:\S+ )?)*)$")
 _CHINESE_NAME = Regex(r"(?<![\u4e00-\u9fff])[\u4e00-\u9fff]{1,4}$")
 
@@ -20,19 +21,8 @@ def _address(match: re.Match[str], spans: list[Span]) -> int:
     if in_url or match["top"].lower() in _FILE_TYPES:
         return end
     start = run_start(text, at, _LOCAL, 128)
-    while (
-        start > 1
-        and text[start - 1] in "'Bb"
-        and (
-            (
-                text[start - 1] == "'"
-                and text[start - 2] in "oOdD"
-                and not text[start - 3 : start - 2].isalpha()
-            )
-            or (start < at and text[start - 4 : start - 1].upper() == "%2B")
-        )
-    ):
-        start = run_start(text, start - (1 if text[start - 1] == "'" else 3), _LOCAL, 32)
+    if text[start - 1] in "'Bb" and (joint := _JOINT.search(text, max(start - 3, 0), start)):
+        start = run_start(text, joint.start(), _LOCAL, 32)
     while start < at and text[start] in ".+-":
         start += 1
     if start == at and (name := _CHINESE_NAME.search(text, max(at - 5, 0), at)):

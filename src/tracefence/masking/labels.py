@@ -2,8 +2,8 @@
 
 import re
 
-from tracefence.masking.masks import MASK
-from tracefence.masking.names import PERSONAL_KINDS, REFERENCE, Field, field_named
+from tracefence.masking.masks import CREDENTIAL_KINDS, MASK
+from tracefence.masking.names import Field, field_named
 from tracefence.masking.rule import Regex, Rule, Span, whole_words
 from tracefence.masking.ties import (
     LONGEST_JUDGED,
@@ -13,10 +13,11 @@ from tracefence.masking.ties import (
     name_before,
     read_value,
 )
-from tracefence.masking.values import Doubt, is_placeholder, is_secret
+from tracefence.masking.values import Doubt, is_placeholder, is_secret, is_words
 
 _LINE_END = Regex(r"""[ \t]*(?:$|\r|\n|\\[nr]|#|\\*["']|[;&]|\.(?:\s|$)|[^\x00-\x7f])""")
 _NEXT_ITEM = Regex(r"""\\*["']\s{0,40},\s{0,40}(?=\\*["'])""")
+_YAML_ANCHOR = Regex(r"(?<=: )&\w+ ")
 _SCHEME = Regex(r"(?i)(?:bearer|basic|token|bot|api-?key|key|ssws|negotiate|ntlm|oauth|[\w-]+-sha\d+) +")
 _CODE = Regex(
     # A call or a subscript, an attribute of a usual object, a container, a generic type, a YAML tag.
@@ -26,7 +27,9 @@ _CODE = Regex(
     r"""|[(\[{]+(?:$|["'\\)\]}]|[\w.]+[,:\])]?$)|![A-Za-z]+$"""
 )
 _TOKEN = Regex(r"(?!urn:)[\w+/.~-][\w+/=.~:%|!@#$*-]{5,}")
-_NAME_OF_A_KEY = Regex(r"[\w.]*(?:Key|Token|Auth|Cookie|_key|_token)[A-Za-z_]*")
+_NAME_OF_A_SECRET = Regex(r"[\w.]{0,60}(?:Key|Token|Auth|Cookie|_key|_token|_KEY)[A-Za-z_]{0,60}|key\d")
+_END_OF_PARAMETER = Regex("[#?]")
+_DIGITS = Regex(r"\d+")
 _MENTIONS_A_SECRET = Regex(r"(?i)pass|pw|secret|token|key|cred|auth|密码|密钥")
 _REMARK = Regex(
     r"[A-Z][a-z]+|[^\x00-\x7f]+|[A-Z]+(?:_[A-Z]+)+|[Xx]-[A-Za-z-]+"
@@ -62,7 +65,7 @@ def _credential(tie: re.Match[str], spans: list[Span]) -> int:
     if name[-5:].lower() in (" pass", "pass") and name[:1] != "-":  # more often the verb
         name = "pass" if tie[0].endswith((" is ", ": ", "=", "= ", ":", "：")) and " :" not in tie[0] else ""
     field = field_named(name)
-    if field is None or field is REFERENCE or field.kind in PERSONAL_KINDS or inside_mask(text, end):
+    if field is None or field.kind not in CREDENTIAL_KINDS or inside_mask(text, end):
         return end
     if field.doubt is Doubt.MUCH and name[-4:].lower() in (" key", ".key") and tie.lastgroup == "assignment":
         field = Field(field.kind, Doubt.MOST)  # the word before may be no part of the name
@@ -78,10 +81,19 @@ def _credential(tie: re.Match[str], spans: list[Span]) -> int:
     return end
 
 
+def _value_first(pair: re.Match[str], spans: list[Span]) -> int:
+    field = field_named(pair["name"])
+    if field and field.kind in CREDENTIAL_KINDS and is_value_of(field.kind, pair["value"], field.doubt):
+        spans.append((*pair.span("value"), field.kind))
+    return 0
+
+
 def _value(tie: re.Match[str], position: int, name: str, field: Field) -> Span | None:
     text = tie.string
     if field.kind in ("token", "api_key") and (scheme := _SCHEME.match(text, position)):
         position = scheme.end()
+    elif anchor := _YAML_ANCHOR.match(text, position):
+        position = anchor.end()
     if not (found := read_value(tie, position)):
         return None
     start, end, delimited = found
@@ -95,7 +107,7 @@ def _value(tie: re.Match[str], position: int, name: str, field: Field) -> Span |
     start += scheme_length(text[start:end])
     value, doubt = text[start:end], field.doubt
     if tie.lastgroup in ("gap", "below", "argument") or (tie.lastgroup == "sentence" and " to " in tie[0]):
-        if value.isidentifier() and _MENTIONS_A_SECRET.search(value) and not value[-1].isdigit():
+        if _is_name(value):
             return None  # one name in a list of them
         doubt = max(doubt, Doubt.MUCH if field.kind == "cookie" else Doubt.SOME)
     assigned = tie.lastgroup == "assignment"
@@ -107,16 +119,25 @@ def _length_of_bare_secret(tie: re.Match[str], start: int, end: int, name: str, 
     value = text[start:end]
     if tie.lastgroup == "assignment" and "%" in tie["assignment"]:
         value = value.partition("%26")[0]
+    elif tie.lastgroup == "gap" and '="' in value:  # the next attribute of an element
+        return 0
+    elif text[tie.end("name") - len(name) - 1] in "?&#;" and field.kind != "password":
+        value = _END_OF_PARAMETER.compiled.split(value, 1)[0]
     if _CODE.match(value) or text.startswith(("位", "个"), end) or MASK.match(value) or is_placeholder(value):
         return 0
     value = _without_closing_punctuation(value)
-    if value.startswith(("}", ")")) or (field.kind != "password" and _NAME_OF_A_KEY.fullmatch(value)):
+    if value.startswith(("}", ")")) or (field.kind != "password" and _is_name(value)):
         return 0
     if field.kind == "cookie" or (tie.lastgroup == "gap" and field.kind != "password" and name[0] != "-"):
         doubt = max(doubt, Doubt.MUCH)
     elif doubt is Doubt.NONE and not _may_be_a_word(tie, name, value, start + len(value)):
         doubt = Doubt.SOME
     return len(value) if is_value_of(field.kind, value, doubt) else 0
+
+
+def _is_name(value: str) -> bool:
+    """Whether `value` is what a program calls a secret, such as ed25519.PrivateKey."""
+    return bool(_NAME_OF_A_SECRET.fullmatch(value)) and is_words(_DIGITS.compiled.sub("", value))
 
 
 def _without_closing_punctuation(value: str) -> str:
@@ -155,5 +176,15 @@ _CLUES = (
     "passw passp passc pwd _pw pw: pw= psk secret token key authoriz masterauth credential creds jwt cookie"
     " sessionid sessid phrase _pat= ak= sk= pass： 密码 密碼 口令 密钥 秘钥 密鑰 私钥 令牌 凭证 授权码 助记词"
 )
-_NAME = r"(?P<name>[A-Za-z][\w-]{1,40}+|[^\x00-\x7f]{2,3}?(?<=[码碼令钥鑰牌证词]))"
-RULES = [Rule([*_CLUES.split(), *whole_words("pass auth")], rf"_?(?!keyw){_NAME}(?![.)]){TIE}", _credential)]
+_NAME = r"(?P<name>[A-Za-z][\w-]{1,40}+|[^\x00-\x7f]{2,5}?(?<=[码碼令钥鑰牌证词ド호]))"
+_VALUE_FIRST = (
+    r"""(.)value\1: ?\1(?P<value>[^"'\n]{1,500}+)\1, ?\1(?:name|key)\1: ?\1(?P<name>[\w.-]{1,60})\1"""
+)
+RULES = [
+    Rule(
+        [*_CLUES.split(), *whole_words("pass auth"), "pw is", "パスワード", "비밀번호"],
+        rf"_?(?!keyw){_NAME}(?![.)]){TIE}",
+        _credential,
+    ),
+    Rule(['"value": "', '"value":"', "'value': '"], _VALUE_FIRST, _value_first),
+]

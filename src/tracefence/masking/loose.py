@@ -21,6 +21,7 @@ _SHAPES = {
 }
 _LOOSE = {kind: Regex(f"(?:{pattern})(?![A-Za-z0-9元万台部])") for kind, pattern in _SHAPES.items()}
 _CARD_CODE = Regex(r"(?i)cv|security|安全")
+_LEADING_CODE = Regex(r"(?<!\d)\d{4,8}$")
 _NEXT_NUMBER = Regex(r"""\\?["'], ?\\?["'](?![^"']*+["']:)|、| or | / |或""")
 
 
@@ -45,6 +46,12 @@ def _after_label(match: re.Match[str], spans: list[Span]) -> int:
     return end
 
 
+def _before_label(match: re.Match[str], spans: list[Span]) -> int:
+    if code := _LEADING_CODE.search(match.string, max(match.start() - 9, 0), match.start()):
+        spans.append((*code.span(), "password"))
+    return 0
+
+
 def _after_call(match: re.Match[str], spans: list[Span]) -> int:
     number = _LOOSE["phone"].match(match.string, match.end())
     # "Call 1000000 times" is no phone number.
@@ -64,13 +71,18 @@ _TO_NUMBER = (
 _CLUES = (
     "phone mobile telefon fax whatsapp msisdn contact ssn social card identity national citizen resident"
     " tax_id id_n idn driver sfz nric cpf aadhaar passport iban account acct cc_n otp cvv cvc verification"
-    " security sms_code pincode pin码 tel："
+    " security one-time sms_code pincode pin码 tel："
 )
 _CHINESE_LABELS = (
     "电话 電話 手机 手機 座机 传真 联系方式 身份证 身份證 身分證 证件 驾驶证 驾照 社保 护照 卡号"
     " 银行卡 信用卡 储蓄卡 借记卡 账号 帐号 账户 验证码 安全码"
 )
 RULES = [
+    Rule(
+        [" is your "],
+        r" is your (?:\w{1,20} ){0,2}(?:(?:verification|security|login|one-time) code|OTP)",
+        _before_label,
+    ),
     Rule(
         [
             *_CLUES.split(),

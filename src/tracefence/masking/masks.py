@@ -2,7 +2,7 @@
 
 import re
 
-from tracefence.masking.disguise import NARROW
+from tracefence.masking.disguise import NARROW, unescaped
 from tracefence.masking.rule import Regex
 from tracefence.settings.masking import KIND
 
@@ -27,6 +27,8 @@ def canonical(kind: str, value: str) -> str:
     """The one spelling of a value from which its tag is made."""
     if kind != "phone" and kind != "email" and kind not in NUMBER_KINDS:
         return value
+    if "\\" in value:
+        value = unescaped(value)
     if not value.isascii():
         value = value.translate(NARROW)
     if len(value) == 11 and value.isdigit() and value[0] == "1":

@@ -41,7 +41,7 @@ _NAMES = [
         Field("password"),
         r"pass ?(?:words?|wd|phrase|code)|passwort|\w (?:pass|pwd?)|pwd|(?:require|db|store|key)pass",
     ),
-    (Field("password"), r"密码|密碼|口令|\bpsk|masterauth"),
+    (Field("password"), r"密码|密碼|口令|パスワード|비밀번호|\bpsk|masterauth"),
     (Field("password", Doubt.SOME), r"\b(?:pass|pw)"),
     (Field("private_key"), r"priv(?:ate)? ?key|私钥|\bmnemonic phrase|(?:seed|recovery) phrase|助记词"),
     (Field("api_key"), r"api ?keys?|(?:access|app|subscription) ?key"),
@@ -53,10 +53,8 @@ _NAMES = [
     (Field("cookie", Doubt.SOME), r"\bcookies?|(?:jsession|phpsess) ?id"),
     (Field("secret", Doubt.MUCH), r"\w key|\bauth|credentials?|\bcreds|secrets|凭证|\bpat|\b(?:ak|sk)"),
     (Field("secret", Doubt.MOST), r"^keys?"),
-    (
-        CODE,
-        rf"\b(?:pin|otp|cvv|cvc)(?: ?code| 码|{_NUMBER})?|(?:verification|security|sms) code|验证码|安全码",
-    ),
+    (CODE, rf"\b(?:pin|otp|cvv|cvc)(?: ?code| 码|{_NUMBER})?"),
+    (CODE, r"(?:verification|security|sms|time) code|验证码|安全码"),
     (Field("phone"), rf"(?:phones?|mobile|\bcell|\btel|\bfax|whats ?app|msisdn|telefon[eo]?){_NUMBER}?"),
     (Field("phone"), rf"(?:contact|\bmy){_NUMBER}"),
     (

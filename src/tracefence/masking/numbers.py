@@ -3,7 +3,6 @@
 import functools
 import re
 
-from tracefence.masking.disguise import undisguise
 from tracefence.masking.names import REFERENCE_NAME
 from tracefence.masking.rule import ALPHANUMERIC, Regex, Rule, Span, run_start, starts_word
 
@@ -41,6 +40,7 @@ _SEPARATORS = str.maketrans("", "", " ().+-/")
 _NAME_CHARACTERS = ALPHANUMERIC + " _-\\订单商品交易流水发票批次"
 _REFERENCE = Regex(rf"(?i){REFERENCE_NAME}$")
 _GLUED_LABELS = ("tel", "mob", "mobile", "phone", "call", "vx", "wx", "wechat")
+_UNIT = Regex(r" ?(?:[条个元次人]|美元|bytes|rows|tokens)")
 _DECIMAL = Regex(r"\+\d+\.\d+|\+\d{1,9}|\+\d{1,3}(?:[ .]\d{3}){1,2}|\+\d{4}-\d\d-\d\d.*")
 
 
@@ -63,18 +63,18 @@ def _numbers(hit: re.Match[str], spans: list[Span]) -> int:
 
 def _stands_alone(text: str, start: int, number: str) -> bool:
     """Whether a number is more than the tail of a hash or a decimal, and is not said to be something else."""
+    if number.endswith("0000000") and _UNIT.match(text, start + len(number)):
+        return False
     if not start:
         return True
     if number[0] != "(" and not starts_word(text, start):
         return text[max(start - 6, 0) : start].lower().endswith(_GLUED_LABELS)
     if text[start - 1] in ".-" and text[start - 2 : start - 1].isdigit():
         return text[start - 1] == "-" and len(number) == 11  # a date or a serial number, then a mobile
-    return number[0] in "+(" or not _follows_reference(text[max(start - 32, 0) : start])
+    return number[0] in "+(" or not _follows_reference(text[max(start - 24, 0) : start])
 
 
 def _follows_reference(before: str) -> bool:
-    if "\\u" in before:
-        before = undisguise(before)
     before = before.removesuffix(" is ").rstrip(" \t\"'\\:=#：是为/._-")
     return _is_reference(before[len(before.rstrip(_NAME_CHARACTERS)) :] or before[-4:])
 

@@ -9,7 +9,7 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from tracefence.errors import warn
 from tracefence.masking import contexts, credentials, emails, labels, loose, numbers, tables
-from tracefence.masking.disguise import SIGNS, undisguise
+from tracefence.masking.disguise import SIGNS, find_unescaped, narrowed
 from tracefence.masking.masks import SENSITIVE
 from tracefence.masking.rule import Rule, Span
 
@@ -23,10 +23,7 @@ _LONG_NUMBER = numbers.LONG_NUMBER.clues[0].encode()
 class Scanner:
     def __init__(self, rules: Iterable[Rule]) -> None:
         clues: list[tuple[str, Rule | None]] = [(clue, rule) for rule in rules for clue in rule.clues]
-        # A clue with no rule is a sign of disguise.
-        self._escapes = {clue.encode("unicode_escape").decode() for clue, _ in clues if not clue.isascii()}
-        folded_escapes = {escape.encode().translate(_FOLD).decode() for escape in self._escapes}
-        clues += [(sign, None) for sign in (*SIGNS, *folded_escapes)]
+        clues += [(sign, None) for sign in SIGNS]
         self._find_clues = BytesAhoCorasick(
             [clue.encode().translate(_FOLD) for clue, _ in clues], implementation=Implementation.DFA
         ).find_matches_as_indexes
@@ -43,18 +40,14 @@ class Scanner:
             data = piece.encode("utf-8", "surrogatepass")
             for clue, start, _ in self._hits(data, len(piece)):
                 start += offset
-                if (rule := rules[clue]) is None:
-                    if not undisguised and self._is_sign(clue, text, start):
-                        return self.scan(undisguise(text), undisguised=True)
+                if (rule := rules[clue]) is None:  # a sign of full-width or typeset text
+                    if not undisguised:
+                        return self.scan(narrowed(text), undisguised=True)
                 elif start >= done.get(rule, 0) and (match := rule.match(text, start)):
                     done[rule] = rule.read(match, spans)
         if len(text) > 48:
             spans += credentials.without_clue(text)
         return spans
-
-    def _is_sign(self, clue: int, text: str, start: int) -> bool:
-        """With its digits folded, one escape looks like many others."""
-        return text[start] != "\\" or text[start : start + self._lengths[clue]].lower() in self._escapes
 
     def _hits(self, data: bytes, characters: int) -> list[tuple[int, int, int]]:
         """Each clue in `data`, with the character at which it starts."""
@@ -80,7 +73,8 @@ class Scanner:
 def find(text: str) -> list[Span]:
     """Where the built-in rules would mask `text`. If one of them fails, that is everywhere."""
     try:
-        return _built_in().scan(text)
+        scan = _built_in().scan
+        return find_unescaped(text, scan) if "\\" in text and "\\u" in text else scan(text)
     except Exception as error:  # noqa: BLE001 (a fault here must neither leak nor stop the agent)
         warn(f"a masking rule raised {type(error).__name__}, so a whole value is masked. Please report this.")
         return [(0, len(text), SENSITIVE)]

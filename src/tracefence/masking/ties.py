@@ -27,7 +27,7 @@ _WAYS = {
     r"(?:\*\* )?[ \t\u3000]{0,30}",
     "sentence": r"(?: (?:for|of|to|on|I|you|we)(?: [\w.@'/-]{1,40}){1,5}?)?"
     r"(?:(?:'s| is| was| will be| should be| (?:has been |was |is )?(?:set|changed|reset|updated) to| to| as)"
-    rf"(?: now| still| just)?(?: ?: ?| )|: )| ?{CHINESE_VERB}[:：]? ?",
+    rf"(?: now| still| just| currently| actually)?(?: ?: ?| )|: )| ?{CHINESE_VERB}[:：]? ?",
     # Only spaces, or in Chinese nothing, before something that is not a plain word.
     "gap": r"(?:[ \t]{1,30}(?:[|–—-] +|-> )?|(?<![\x00-\x7f]))"
     r"""(?=[!-~]{0,24}?[\d!@#$%^&*]|["'`“「]|[a-z]*[A-Z]\w*[A-Z]|(?<=-password ))""",

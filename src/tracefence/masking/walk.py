@@ -7,10 +7,15 @@ from tracefence.masking.fields import FieldMasking, name_of_pair
 from tracefence.masking.known import Known, find_known, spellings
 from tracefence.masking.masker import CACHE_SIZE, SHORT, Masker
 from tracefence.masking.names import REFERENCE, field_named, spelling
-from tracefence.masking.rule import Span
+from tracefence.masking.rule import Regex, Span
 
 _VALUE_KEYS = frozenset({"value", "Value", "val", "ParameterValue"})
 _MOST_REMEMBERED = 256
+# Messages are built of these words, so masking each repeat of one would make the trace unreadable.
+_STRUCTURE = Regex(
+    r"(?i)user|human|system|assistant|tool|function|text|content|messages?|role|name|type|args|input|output"
+    r"|query|model|error|success|true|false|none|null"
+)
 
 
 class Walk:
@@ -72,13 +77,17 @@ class Walk:
         return self.integer(key) if type(key) is int else key
 
     def mapping(self, mapping: dict[Any, Any]) -> Any:
-        if self.masker.plain_keys.issuperset(mapping) and not (
-            DECLARED and (self.declared or "tool_calls" in mapping or call_in(mapping))
-        ):
-            masked = {self.key(key): self.value(item) for key, item in mapping.items()}
-            if len(masked) == len(mapping):
-                return masked
-        return self._mapping_by_names(mapping)
+        plain = not DECLARED and self.masker.plain_keys.issuperset(mapping)
+        named = {} if plain else self._named_fields(mapping)
+        masked: dict[Any, Any] = {}
+        for key, item in mapping.items():
+            new_key = self.key(key)
+            if new_key in masked:  # two spellings of one value
+                new_key = f"{new_key}#{len(masked) + 1}"
+                while new_key in masked:
+                    new_key += "#"
+            masked[new_key] = named[key] if named and key in named else self.value(item)
+        return masked
 
     def sequence(self, items: list[Any]) -> Any:
         if len(items) > 1 and type(items[0]) in (str, bytes):
@@ -104,7 +113,8 @@ class Walk:
     def remember(self, value: str, kind: str) -> None:
         """Mask `value` wherever the rest of the trace repeats it."""
         known: Known = self.memory.get("masked values", {})
-        if value not in known and len(value) >= (4 if value.isascii() else 2):
+        long_enough = len(value) >= (4 if value.isascii() else 2)
+        if long_enough and value not in known and not _STRUCTURE.fullmatch(value):
             # Replaced, not changed, as another thread may be reading it.
             self.memory["masked values"] = dict(
                 [*(known | spellings(value, kind)).items()][-_MOST_REMEMBERED:]
@@ -126,36 +136,29 @@ class Walk:
         self.kinds |= kinds
         return masked
 
-    def _mapping_by_names(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
-        tool_name, argument_keys = (call_in(mapping) if DECLARED else None) or ("", [])
-        # The fields that their names pick out go first, so that their neighbours cannot repeat them.
-        done = {}
-        for key in argument_keys:
-            if type(item := mapping[key]) is dict:
-                done[key] = self._nested_arguments(tool_name, item)
-            else:
-                done[key] = self.value(self._text_arguments(tool_name, item))
-        if DECLARED and "tool_calls" in mapping:
-            done["tool_calls"] = self.value(mapping["tool_calls"])
-        plain = self.masker.plain_keys
-        for key, item in mapping.items():
-            if (self.declared or key not in plain) and key not in done:
+    def _named_fields(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
+        """The values that their names pick out. They go first, so that no neighbour can repeat them."""
+        named = self._calls(mapping) if DECLARED else {}
+        plain = () if self.declared else self.masker.plain_keys
+        for key in mapping:
+            if key not in plain and key not in named:
                 name = name_of_pair(mapping) if key in _VALUE_KEYS else key
-                if isinstance(name, str | bytes) and (named := self._named(name, item, mapping)):
-                    done[key] = named[0]
-        masked: dict[Any, Any] = {}
-        for key, item in mapping.items():
-            new_key = self.key(key)
-            if new_key in masked:
-                new_key = f"{new_key}#{len(masked) + 1}"
-                while new_key in masked:
-                    new_key += "#"
-            masked[new_key] = done[key] if key in done else self.value(item)
-        return masked
+                if isinstance(name, str | bytes) and (masked := self._named(name, mapping[key], mapping)):
+                    named[key] = masked[0]
+        return named
 
-    def _nested_arguments(self, tool_name: str, arguments: dict[Any, Any]) -> Any:
+    def _calls(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
+        """The tool calls in a message, or the arguments in a call of a tool with declared fields."""
+        if "tool_calls" in mapping:
+            return {"tool_calls": self.value(mapping["tool_calls"])}
+        tool_name, keys = call_in(mapping) or ("", [])
+        return {key: self._nested_arguments(tool_name, mapping[key]) for key in keys}
+
+    def _nested_arguments(self, tool_name: str, arguments: Any) -> Any:
         """As `arguments`, but by way of `value`, where a subclass looks for cycles."""
-        if len(arguments) == 1 and type(next(iter(arguments.values()))) is str:
+        if isinstance(arguments, str):
+            return self.value(self._text_arguments(tool_name, arguments))
+        if type(arguments) is dict and len(arguments) == 1 and type(next(iter(arguments.values()))) is str:
             return self.arguments(tool_name, arguments)
         outer, self.declared = self.declared, DECLARED[tool_name]
         try:
@@ -175,7 +178,7 @@ class Walk:
             return (self.value(FieldMasking(self).chosen(spelled, item)),)
         field = field_named(name)
         if field is None:
-            if name is key and name not in _VALUE_KEYS and not self.masker.text(name)[1]:
+            if name is key and name not in _VALUE_KEYS:
                 if len(self.masker.plain_keys) >= CACHE_SIZE:
                     self.masker.plain_keys.clear()
                 self.masker.plain_keys.add(name)
