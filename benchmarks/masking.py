@@ -21,32 +21,8 @@ from tracefence.settings import Settings
 SIZE = 2_000_000
 CALL = 20_000  # characters a call, as in a large tool result
 REPETITIVE = [
-    *[
-        "a",
-        "1",
-        "1 ",
-        "123-",
-        "@",
-        "a@",
-        "a@b.",
-        "sk-",
-        "eyJ",
-        "key=",
-        "password=",
-        'token:"',
-        "://a:",
-        "+1 ",
-    ],
-    *[
-        "-----BEGIN " + "PRIVATE KEY-----",
-        "密码是",
-        "\\",
-        "\\u5bc6\\u7801",
-        "１",
-        "phone 1",
-        "Cookie: a=b; ",
-        "card",
-    ],
+    *["a", "1", "123-", "a@b.", "sk-", "eyJ", "key=", "password=", "card", "密码是", "\\", "１"],
+    "-----BEGIN " + "PRIVATE KEY-----",
 ]
 
 

@@ -77,23 +77,14 @@ class FieldMasking:
             return self._object(field, value)
         return value
 
-    def in_sequence(self, items: list[Any]) -> list[Any]:
-        """Masks the value in a (name, value) pair, and the secrets among a command's arguments."""
-        name = items[0].decode("latin-1") if type(items[0]) is bytes else items[0]
-        if len(items) == 2 and len(name) < 60 and " " not in name and name[:1] != "-":
-            field, value = field_named(name), items[1]
-            if (
-                field
-                and field is not REFERENCE
-                and isinstance(value, str | bytes | int)
-                and not _is_name(value)
-            ):
-                return [items[0], self.named(Field(field.kind, max(field.doubt, Doubt.SOME)), value)]
-        if len(items) < 200 and any(type(item) is str and item.startswith("-") for item in items):
-            return self._in_command(items)
-        return items
+    def paired(self, field: Field, value: Any) -> Any:
+        """The second of two items. That the first names it is less sure than in a dict."""
+        if field is REFERENCE or not isinstance(value, str | bytes | int) or _is_name(value):
+            return value
+        return self.named(Field(field.kind, max(field.doubt, Doubt.SOME)), value)
 
-    def _in_command(self, items: list[Any]) -> list[Any]:
+    def in_command(self, items: list[Any]) -> list[Any]:
+        """Masks the secrets among a command's arguments, by reading them as one line."""
         words = [_as_one_word(item) if type(item) is str and len(item) < 2000 else "" for item in items]
         spans = [span for span in scanner.find(" ".join(words)) if span[2] in CREDENTIAL_KINDS]
         masked, offset = items.copy(), 0

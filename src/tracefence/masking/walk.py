@@ -10,6 +10,7 @@ from tracefence.masking.names import REFERENCE, field_named, spelling
 from tracefence.masking.rule import Regex, Span
 
 _VALUE_KEYS = frozenset({"value", "Value", "val", "ParameterValue"})
+_LONGEST_COMMAND = 200
 _MOST_REMEMBERED = 256
 # Messages are built of these words, so masking each repeat of one would make the trace unreadable.
 _STRUCTURE = Regex(
@@ -90,8 +91,13 @@ class Walk:
         return masked
 
     def sequence(self, items: list[Any]) -> Any:
-        if len(items) > 1 and type(items[0]) in (str, bytes):
-            items = FieldMasking(self).in_sequence(items)
+        if 1 < len(items) < _LONGEST_COMMAND and type(first := items[0]) in (str, bytes):
+            if len(items) == 2 and first not in self.masker.plain_keys:
+                items = self._pair(*items)
+            for item in items:
+                if type(item) is str and item[:1] == "-":
+                    items = FieldMasking(self).in_command(items)
+                    break
         return [self.value(item) for item in items]
 
     def arguments(self, tool_name: str, arguments: dict[Any, Any]) -> Any:
@@ -119,6 +125,13 @@ class Walk:
             self.memory["masked values"] = dict(
                 [*(known | spellings(value, kind)).items()][-_MOST_REMEMBERED:]
             )
+
+    def _pair(self, name: str | bytes, value: Any) -> list[Any]:
+        """As in a list of headers."""
+        text = name if isinstance(name, str) else name.decode("latin-1")
+        if len(text) < 60 and " " not in text and text[:1] != "-" and (field := field_named(text)):
+            value = FieldMasking(self).paired(field, value)
+        return [name, value]
 
     def _learned_spans(self, text: str) -> list[Span]:
         spans = spans_in_text(text) if DECLARED and len(text) > 12 else []
