@@ -231,14 +231,15 @@ def test_a_guards_refusal_is_a_finding_on_the_tool(framework, tmp_path):
         framework.run(calls("read", {"path": "../notes.txt"}), says("Sorry."), tools=[read])
     (tool,) = latest().of_kind("tool")
     assert [event.decision for event in tool.events] == ["deny"]
-    assert (tool.status, rules_found()) == ("denied", {"denied"})
+    assert "denied" in rules_found()
+    # The OpenAI Agents SDK catches the exception inside the span, and reports only its text.
+    assert tool.status == ("denied" if framework.name == "pydantic-ai" else "failure")
 
 
-def test_why_traces_an_argument_to_the_question(framework):
-    framework.run(LOOK_UP, says("Sunny."))
-    told = cli("why", "--step", latest().of_kind("tool")[0].number).stdout
-    assert QUESTION in told
-    assert "I need the forecast." in told
+def test_why_tells_a_fact_that_the_model_ignored_from_one_that_it_never_had(framework):
+    framework.run(LOOK_UP, says("It rains."))
+    verdicts = [cli_json("why", "--json", "-e", fact, status=1)[0] for fact in ("Sunny in Oslo", "Snow")]
+    assert [verdict["verdict"] for verdict in verdicts] == ["not-in-answer", "never-retrieved"]
 
 
 def test_ordinary_spans_neither_clutter_nor_orphan_a_sub_agent(framework, tracer):
