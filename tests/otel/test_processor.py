@@ -16,7 +16,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 import tracefence
 from tests.model_server import ModelServer, calls, in_turn, says
 from tests.otel.frameworks import instrumented
-from tests.support import ROOT, cli, events, latest, raw_log, run_python
+from tests.support import ROOT, cli, cli_json, events, latest, raw_log, run_python
 from tracefence.otel import AgentLogProcessor, processor, steps
 from tracefence.otel.attributes import FIELDS, KINDS
 
@@ -166,6 +166,20 @@ def test_a_run_is_marked_when_the_sampler_can_drop_spans(sampler, remote, is_sam
         emit(tracer, AGENT)
     assert latest().roots[0].metadata == ({"sampled": True} if is_sampled else {})
     assert not latest().lost_beginning
+
+
+@pytest.mark.parametrize(
+    ("sampler", "attributes", "shortfalls"),
+    [
+        (None, TOOL, []),
+        (sampling.TraceIdRatioBased(1 - 1e-12), TOOL, ["sampled"]),
+        (None, {"gen_ai.operation.name": "execute_tool"}, ["clipped"]),
+    ],
+)
+def test_the_audit_says_what_is_incomplete(sampler, attributes, shortfalls, caplog):
+    emit(provider_with(sampler=sampler).get_tracer("tests"), attributes)
+    (coverage,) = cli_json("audit", "--json")
+    assert [shortfall["kind"] for shortfall in coverage["shortfalls"]] == shortfalls
 
 
 def test_a_value_cut_by_the_provider_is_marked(caplog):
