@@ -1,0 +1,1 @@
+"""The log in a browser. Presentation only: it shows what an open `Log` returns."""

@@ -1,0 +1,101 @@
+import socket
+
+import pytest
+import urllib3
+
+from tests.support import raw_log
+from tests.viewer.runs import record_plain
+from tracefence.errors import TracefenceError
+
+PATHS = [
+    "/",
+    "/overview",
+    "/compare",
+    "/pulse",
+    "/static/viewer.js",
+    "/runs/{}",
+    "/runs/{}/pane",
+    "/runs/{}/export",
+]
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_every_address_needs_the_token(recording, viewer, get, path):
+    path = path.format(record_plain("the question"))
+
+    for suffix in ("", "?token=", "?token=wrong", "?token=%E4%B8%AD"):
+        refused = urllib3.request("GET", viewer.origin + path + suffix)
+        assert refused.status == 401
+        assert b"the question" not in refused.data
+        assert "set-cookie" not in refused.headers
+    assert get(path).status == 200
+
+
+def test_the_token_is_traded_for_a_cookie_that_scripts_cannot_read(viewer):
+    first = urllib3.request("GET", viewer.url())
+    cookie, *attributes = first.headers["set-cookie"].split("; ")
+
+    assert "HttpOnly" in attributes
+    assert viewer.access.token.encode() not in first.data
+    assert urllib3.request("GET", viewer.origin, headers={"cookie": cookie}).status == 200
+    assert urllib3.request("GET", viewer.origin, headers={"cookie": cookie + "x"}).status == 401
+
+
+def test_the_address_for_the_browsers_command_line_works_once(viewer):
+    once = viewer.url(once=True)
+
+    assert viewer.access.token not in once
+    assert [urllib3.request("GET", once).status for _ in range(2)] == [200, 401]
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"host": "localhost:9000"}, 200),  # the near end of an SSH tunnel
+        ({"host": "[::1]:9000"}, 200),
+        ({"host": "other.test"}, 403),
+        ({"host": "localhost.other.test"}, 403),
+        ({"host": "localhost:9000", "origin": "http://localhost:9000"}, 200),
+        ({"origin": "http://127.0.0.1:1"}, 403),
+        ({"origin": "null"}, 403),
+        ({"sec_fetch_site": "same-site", "sec_fetch_dest": "script"}, 403),
+        ({"sec_fetch_site": "cross-site", "sec_fetch_dest": "iframe"}, 403),
+        ({"sec_fetch_site": "cross-site", "sec_fetch_dest": "document"}, 200),
+    ],
+)
+def test_other_hosts_and_origins_are_refused_even_with_the_token(get, headers, status):
+    assert get("/", **headers).status == status
+
+
+def test_it_only_reads(recording, get):
+    path = f"/runs/{record_plain('hello')}"
+    before = raw_log()
+
+    assert {get(path, method).status for method in ("POST", "PUT", "PATCH", "DELETE")} == {405}
+    assert get(path).status == 200
+    assert raw_log() == before
+
+
+@pytest.mark.parametrize("path", ["/", "/nowhere", "/static/viewer.css", "/?status=wrong"])
+def test_every_answer_has_a_strict_policy(get, path):
+    headers = get(path).headers
+
+    assert "default-src 'none'" in headers["content-security-policy"]
+    assert "unsafe" not in headers["content-security-policy"]
+    assert headers["referrer-policy"] == "no-referrer"
+
+
+def test_it_listens_on_loopback_and_each_start_has_its_own_token(serve):
+    one, other = serve(port=None), serve(port=None)
+
+    assert one.origin.startswith("http://127.0.0.1:")
+    assert one.origin != other.origin
+    assert urllib3.request("GET", f"{one.origin}/?token={other.access.token}").status == 401
+
+
+def test_a_port_that_was_asked_for_and_is_taken_is_an_error(serve):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as taken,
+        pytest.raises(TracefenceError, match="already in use"),
+    ):
+        serve(port=taken.getsockname()[1])
