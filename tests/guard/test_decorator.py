@@ -140,6 +140,19 @@ def test_a_tool_object_of_another_framework_is_wrapped(guard):
             attempt()
 
 
+def test_a_declaration_needs_to_fit_only_one_of_an_objects_entry_points(guard):
+    class Reader:
+        def invoke(self, input):
+            return self._run(**input)
+
+        def _run(self, thing):
+            return thing
+
+    assert guard(Reader(), paths=["thing"]).invoke({"thing": "a.txt"}) == f"{guard.root}/a.txt"
+    with pytest.raises(SettingsError, match="no argument"):
+        guard(Reader(), paths=["other"])
+
+
 @pytest.mark.parametrize(
     ("tool", "paths", "others"),
     [

@@ -67,6 +67,16 @@ def test_what_a_protected_name_links_to_is_protected():
     assert rule_for(guard, "store/HEAD", "w") == "git-write"
 
 
+def test_the_settings_file_cannot_be_hidden_from_the_next_run(monkeypatch):
+    decoys.put({"pyproject.toml": "", "tracefence.toml": "", "app/main.py": ""})
+    monkeypatch.chdir("app")
+    guard = WorkspaceGuard(".")
+    assert [rule_for(guard, path, "w") for path in ("pyproject.toml", "lib/pyproject.toml")] == [
+        "settings-file",
+        None,
+    ]
+
+
 def test_allowing_hard_links_does_not_open_a_protected_file():
     decoys.put({"ws/.env": "DECOY", "ws/a.txt": "fine"})
     os.link("ws/a.txt", "ws/b.txt")

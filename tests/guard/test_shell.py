@@ -65,7 +65,8 @@ def test_the_log_is_hidden_when_the_workspace_is_the_current_folder():
 def test_a_forbidden_name_that_a_command_creates_is_set_aside(name):
     guard = WorkspaceGuard("ws", deny=["*.csv"])
     with pytest.raises(Refused, match="was undone"):
-        guard.run(f"mkdir -p $(dirname {name}); echo made > {name}; echo fine > a.txt")
+        guard.run(f"mkdir -p $(dirname {name}); echo made > {name}; echo fine > a.txt; chmod 100 .")
+    assert os.stat("ws").st_mode & 0o700 == 0o700
     assert (Path("ws", name).exists(), Path("ws/a.txt").exists()) == (False, True)
     assert [path.read_text() for path in Path("ws/.tracefence-refused").glob(f"*/{name}")] == ["made\n"]
     assert "made" not in guard.run(f"cat .tracefence-refused/*/{name}").output

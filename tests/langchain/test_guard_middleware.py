@@ -1,4 +1,5 @@
 import asyncio
+import copy
 import threading
 import time
 from pathlib import Path
@@ -134,7 +135,7 @@ def test_tools_that_the_guard_already_holds_are_not_judged_again_by_guesswork(gu
         call("read_file", path="none"),
         call("sizes", path=".."),
     ]
-    messages = results(run(guard, [sizes, *registry.to_langchain()], *asked))
+    messages = results(run(guard, [sizes, *copy.deepcopy(registry.to_langchain())], *asked))
     assert [message.text[:8] for message in messages] == ["fine", "report.m", "Error: [", "Refused:"]
 
 

@@ -101,11 +101,16 @@ class _GuardedObject:
     def __init__(self, gate: Gate, tool: Any, declared: Any) -> None:
         name = str(getattr(tool, "name", type(tool).__name__))
         tool = copy.copy(tool)
-        entries = {
-            entry: checked_function(gate, method, declared, name)
-            for entry in _ENTRY_POINTS
-            if callable(method := getattr(tool, entry, None))
-        }
+        entries, misfits = {}, []
+        for entry in _ENTRY_POINTS:
+            if callable(method := getattr(tool, entry, None)):
+                try:
+                    entries[entry] = checked_function(gate, method, declared, name)
+                except SettingsError as error:  # such as invoke(input), beside a forward() that has the names
+                    entries[entry] = checked_function(gate, method, [], name)
+                    misfits.append(error)
+        if misfits and len(misfits) == len(entries):
+            raise misfits[0]
         getattr(tool, "__dict__", {}).update(entries)  # one entry point may hand bare arguments to another
         vars(self).update(entries, _guarded_tool=tool)
 

@@ -38,6 +38,9 @@ class Gate:
         self.decisions = Decisions(settings.guard)
         self._linked_secrets: tuple[int, dict[tuple[int, int], Rule]] = (0, {})
 
+    def __deepcopy__(self, memo: object) -> "Gate":
+        return self  # a copied tool is still held by the same guard
+
     @property
     def level(self) -> str:
         return "race-free" if walk.RACE_FREE else "resolved"

@@ -14,7 +14,9 @@ _DROPPED = re.compile(r"[. ]+(?=/|$)|::\$[a-z_]+")  # by Windows
 
 def fold(path: str) -> str:
     """One form for all spellings. It only ever widens a refusal, so it is applied on every system."""
-    path = path.lower() if path.isascii() else unicodedata.normalize("NFC", _IGNORED.sub("", path).casefold())
+    if not path.isascii():
+        path = unicodedata.normalize("NFC", path if path.isprintable() else _IGNORED.sub("", path))
+    path = path.casefold()
     if path.endswith((".", " ")) or "./" in path or " /" in path or "::" in path:
         return _DROPPED.sub("", path)
     return path

@@ -68,7 +68,11 @@ class Policy:
         self._any_prefix: tuple[str, ...] = ()
         self._log_folders: list[os.PathLike[str]] = []
         own = [(settings.dir, LOG), (settings.archive, LOG), (state_folder(), KEYS)]
-        for place, rule in [*own, (find_settings_file(), SETTINGS)]:
+        if file := find_settings_file():
+            # A pyproject.toml on the way up to the file would end the next search for it too early.
+            below = [folder for folder in (Path.cwd(), *Path.cwd().parents) if file.parent in folder.parents]
+            own += [(file, SETTINGS), *((folder / "pyproject.toml", SETTINGS) for folder in below)]
+        for place, rule in own:
             if place:
                 self._protect(place, rule)
         self._protect_link_targets(roots.workspace.path)

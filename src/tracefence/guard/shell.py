@@ -131,6 +131,9 @@ def _undo_forbidden(gate: Gate, before: list[Found]) -> Refused | None:
 
     New entries are set aside and not deleted, as the user may have made one at the same moment.
     """
+    for root in gate.roots.innermost_first:
+        if not root.read_only:
+            _unlock(root.path)
     known = {(item.path, item.target) for item in before}
     held = tuple(item.path + "/" for item in before if item.kind == stat.S_IFDIR)
     new = [
@@ -142,7 +145,7 @@ def _undo_forbidden(gate: Gate, before: list[Found]) -> Refused | None:
         and not gate.policy.in_read_only_root(item.path)
     ]
     gone = [item for item in before if item.target and _link_at(item.path) != item.target]
-    folder = f"{QUARANTINE}/{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+    folder = f"{QUARANTINE}/{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
     for path in sorted({item.path for item in gone + new}, key=len, reverse=True):
         _set_aside(gate, path, folder)
     for item in gone:
@@ -158,6 +161,13 @@ def _undo_forbidden(gate: Gate, before: list[Found]) -> Refused | None:
     return refused
 
 
+def _unlock(folder: str) -> None:
+    """A command may have taken away the permissions that are needed to clear up after it."""
+    with suppress(OSError):
+        if stat.S_ISDIR(mode := os.lstat(folder).st_mode) and ~mode & stat.S_IRWXU:
+            os.chmod(folder, mode | stat.S_IRWXU)
+
+
 def _link_at(path: str) -> str | None:
     return os.readlink(path) if os.path.islink(path) else None
 
@@ -166,6 +176,8 @@ def _set_aside(gate: Gate, path: str, folder: str) -> None:
     root = next(root.path for root in gate.roots.innermost_first if beneath(path, root.path) is not None)
     with suppress(IsADirectoryError, FileNotFoundError, PermissionError):
         os.unlink(join(root, QUARANTINE))  # the command may have put a link or a file there
+    for needed in (join(root, QUARANTINE), posixpath.dirname(path), path):
+        _unlock(needed)
     aside = join(root, folder, beneath(path, root) or "")
     if os.path.lexists(aside):  # made just now, for something that was inside it
         aside += ".rest"

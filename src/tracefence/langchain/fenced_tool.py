@@ -120,6 +120,10 @@ class _Runner:
     def __init__(self, tool: BaseTool, fence: Fence) -> None:
         self._tool, self._fence = tool, fence
 
+    @functools.cached_property
+    def _schemas(self) -> dict[str, Any]:
+        return self._tool.args
+
     def run(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
         call, tool_input = self._begin(tool_input, kwargs)
         wait = call.deadline.in_thread if self._fence.keeps_time else call.deadline.wait_for
@@ -183,7 +187,7 @@ class _Runner:
 
     def _from_text(self, text: str) -> Any:
         """A text-based agent gives one string. It is the arguments as JSON, or else the first of them."""
-        names = list(self._tool.args)
+        names = list(self._schemas)
         arguments = _json_object(text)
         if arguments is not None and (len(names) > 1 or set(arguments) <= set(names)):
             return arguments
@@ -233,7 +237,7 @@ class _Runner:
     def _check(
         self, paths: PathArguments, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        schemas = self._tool.args
+        schemas = self._schemas
         given = self._tool._filter_injected_args(kwargs)
         if "config" not in schemas:
             given.pop("config", None)
