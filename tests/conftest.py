@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import tracefence
+from tracefence.masking import declared
 from tracefence.recorder import core, current
 
 settings.register_profile(
@@ -38,11 +39,14 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
     monkeypatch.setenv("TRACEFENCE_KEY", "the key of the test suite")
+    monkeypatch.setenv("COLUMNS", "160")
     monkeypatch.chdir(tmp_path)
     yield
     current.turned_on.clear()
     core.close_all()
     core._recorders.clear()
+    declared.DECLARED.clear()
+    declared._FUNCTIONS.clear()
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,10 +27,9 @@ class Recording:
         self._recorder.flush()
 
     def stop(self) -> None:
-        if self._on:
-            self._on = False
-            with suppress(ValueError):
-                del current.turned_on[-1 - current.turned_on[::-1].index(self._recorder)]
+        was_on, self._on = self._on, False
+        if was_on and self._recorder in current.turned_on:
+            del current.turned_on[-1 - current.turned_on[::-1].index(self._recorder)]
         if self._recorder in current.turned_on:
             self._recorder.flush()
         else:

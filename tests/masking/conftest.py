@@ -2,7 +2,6 @@ import pytest
 
 from tests.masking.cases import Values
 from tracefence.masking import Masker
-from tracefence.masking.declared import DECLARED
 from tracefence.settings import Settings
 
 
@@ -14,11 +13,3 @@ def values():
 @pytest.fixture
 def masker():
     return Masker(Settings())
-
-
-@pytest.fixture(autouse=True)
-def no_declaration_outlives_its_test():
-    before = DECLARED.copy()
-    yield
-    DECLARED.clear()
-    DECLARED.update(before)

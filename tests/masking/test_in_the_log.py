@@ -118,6 +118,26 @@ def test_declared_fields_are_masked_in_calls_history_and_echoes_but_the_tool_get
     assert (MASK.fullmatch(logged["address"])["kind"], logged["item"]) == ("sensitive", "kettle")
 
 
+def test_a_declared_function_is_known_under_its_tools_other_name():
+    @tool("send_parcel")
+    @tracefence.sensitive("address")
+    def ship(address: str, item: str) -> str:
+        """Ship an item."""
+        return "sent"
+
+    replies = [ai("", call("send_parcel", address="12 Elm Street", item="kettle")), "Sent."]
+    with tracefence.record():
+        create_agent(Scripted(replies=replies), [ship]).invoke(ask("Send it home"))
+    assert b"Elm" not in raw_log()
+    assert events("tool_end")[0]["tool_input"]["item"] == "kettle"
+
+
+def test_redact_follows_the_rules_given_to_record():
+    with tracefence.record(mask="partial"):
+        assert redact("13812345678") == "138****5678"
+    assert MASK.fullmatch(redact("13812345678"))
+
+
 def test_the_bare_input_of_a_text_agent_is_masked():
     @tool
     @tracefence.sensitive("patient")

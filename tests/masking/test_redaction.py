@@ -10,8 +10,7 @@ import pytest
 from pydantic import BaseModel, SecretStr
 
 from tracefence import redact
-from tracefence.masking import MASK, Masker, redacting_with
-from tracefence.settings import load_settings
+from tracefence.masking import MASK
 
 PHONE = "13812345678"
 
@@ -149,9 +148,3 @@ def test_a_password_from_a_field_is_masked_where_its_neighbours_repeat_it(values
     assert (
         outline({"error": f"bad login {password}", "password": password})["error"] == "bad login <password>"
     )
-
-
-def test_redact_follows_the_rules_of_a_recording():
-    with redacting_with(Masker(load_settings(mask="partial"))):
-        assert redact(PHONE) == "138****5678"
-    assert MASK.fullmatch(redact(PHONE))

@@ -53,6 +53,7 @@ def test_a_file_from_notepad_reads_the_same():
         (b"[check]\nignor = []", "'ignor' is not a setting of [check]. Did you mean 'ignore'?"),
         (b'segment_size = "big"', "segment_size: 'big' is not a size such as"),
         (b"output_chars = 0", "output_chars: Expected `int` >= 1"),
+        (b'[guard.roots]\nkb = ""', "the path is empty"),
         (b"dir = logs", "at line 1, column 7"),
         ('dir = "日志"'.encode("gbk"), "is not UTF-8 text"),
     ],

@@ -92,7 +92,7 @@ def _as_stored(forms: Sequence[str]) -> list[str]:
 def _matches(trace: Trace, pattern: re.Pattern[str], forms: Sequence[str]) -> Iterator[Match]:
     seen: set[str] = set()
     lowered = [form.lower() for form in forms]
-    for span, field, value in _values(trace):
+    for span, field, value in values_in(trace):
         for text in strings_in(value):
             if text in seen:
                 continue
@@ -111,7 +111,7 @@ def _matches(trace: Trace, pattern: re.Pattern[str], forms: Sequence[str]) -> It
                     break
 
 
-def _values(trace: Trace) -> Iterator[tuple[Span | None, str, Any]]:
+def values_in(trace: Trace) -> Iterator[tuple[Span | None, str, Any]]:
     """Steps first, then prompts, then the state around them, so that text is credited to its source."""
     in_chains = [event for event in trace.events if getattr(event, "kind", None) == "chain"]
     yield from (

@@ -63,7 +63,8 @@ class Coverage(msgspec.Struct, kw_only=True):
         doubts: dict[ShortfallKind, bool] = {
             "lost_beginning": trace.lost_beginning,
             "sampled": any(root.metadata.get("sampled") is True for root in trace.roots),
-            "lost_value": bool(trace.contents.missing),
+            "lost_value": bool(trace.contents.missing)
+            or any("content_missing" in r.metadata for r in trace.roots),
             "unfinished": any(root.end is None for root in trace.roots),
         }
         self.shortfalls += [Shortfall(kind, trace.trace_id) for kind, holds in doubts.items() if holds]

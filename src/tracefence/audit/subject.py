@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from tracefence.analysis.search import Hit, _values, search
+from tracefence.analysis.search import Hit, search, values_in
 from tracefence.analysis.texts import strings_in, unescaped
 from tracefence.audit.survey import Survey
 from tracefence.errors import TracefenceError
@@ -82,5 +82,5 @@ def _whole(forms: Iterable[str]) -> re.Pattern[str]:
 
 
 def _holds(hit: Hit, pattern: re.Pattern[str]) -> bool:
-    texts = (text for _, _, value in _values(hit.trace) for text in strings_in(value))
+    texts = (text for _, _, value in values_in(hit.trace) for text in strings_in(value))
     return any(pattern.search(text) or ("\\" in text and pattern.search(unescaped(text))) for text in texts)

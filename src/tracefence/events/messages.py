@@ -40,6 +40,8 @@ def as_message(value: Any, role: str = "user") -> Message:
 def text_of(message: Message) -> str:
     """What the message says, without its reasoning."""
     content = message.get("content")
+    if type(content) is str and "<think>" not in content[:30]:
+        return content
     if isinstance(content, list):
         return "\n".join(filter(None, map(_block_text, content)))
     return _split_think_tag(message)[1]
@@ -47,23 +49,27 @@ def text_of(message: Message) -> str:
 
 def reasoning_of(message: Message) -> str:
     """The model's reasoning, from wherever its provider puts it."""
-    content = message.get("content")
-    blocks = content if isinstance(content, list) else ()
-    found = [b for b in blocks if isinstance(b, dict) and b.get("type") in _REASONING_BLOCKS]
-    fields = message.get("extra", message)
-    if not found and isinstance(fields, dict):
-        found = [fields[key] for key in ("reasoning_content", "reasoning") if fields.get(key)][:1]
-    if found:
+    content, fields = message.get("content"), message.get("extra", message)
+    if type(content) is list:
+        blocks = [
+            block for block in content if type(block) is dict and block.get("type") in _REASONING_BLOCKS
+        ]
+        if blocks:
+            return "\n".join(_reasoning_texts(blocks))
+    if type(fields) is dict and (found := fields.get("reasoning_content") or fields.get("reasoning")):
         return "\n".join(_reasoning_texts(found))
-    return _split_think_tag(message)[0] if isinstance(content, str) else ""
+    return _split_think_tag(message)[0] if type(content) is str and "<think>" in content[:30] else ""
 
 
 def calls_of(message: Message) -> list[dict[str, Any]]:
     """The calls that the message asks for. A broken one has raw text as `args`, and an `error`."""
-    lists = (message.get("tool_calls"), message.get("invalid_tool_calls"))
-    return [
-        _call(call) for calls in lists if isinstance(calls, list) for call in calls if isinstance(call, dict)
-    ]
+    found = []
+    for key in ("tool_calls", "invalid_tool_calls"):
+        if type(calls := message.get(key)) is list:
+            for call in calls:
+                if type(call) is dict:
+                    found.append(_from_openai(call) if type(call.get("function")) is dict else call)
+    return found
 
 
 def render(message: Message) -> str:
@@ -100,10 +106,12 @@ def document_text(document: Any) -> str:
     return as_text(next((fields[k] for k in ("text", "page_content", "content") if k in fields), document))
 
 
-def _call(call: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(function := call.get("function"), dict):  # OpenAI's own form
-        return {"id": call.get("id"), "name": function.get("name"), "args": function.get("arguments")}
-    return call
+def _from_openai(call: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "id": call.get("id"),
+        "name": call["function"].get("name"),
+        "args": call["function"].get("arguments"),
+    }
 
 
 def _block_text(block: Any) -> str:

@@ -2,10 +2,12 @@
 
 import time
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+
+
+_second = (-1, "")  # the last one that was formatted
 
 
 def now() -> str:
@@ -13,13 +15,12 @@ def now() -> str:
 
 
 def format_time(microseconds: int) -> str:
-    second, fraction = divmod(microseconds, 1_000_000)
-    return f"{_format_second(second)}.{fraction:06d}Z"
-
-
-@lru_cache(maxsize=2)
-def _format_second(second: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
+    global _second
+    second, text = _second
+    if second != microseconds // 1_000_000:
+        second = microseconds // 1_000_000
+        _second = _, text = second, time.strftime("%Y-%m-%dT%H:%M:%S.", time.gmtime(second))
+    return f"{text}{str(microseconds % 1_000_000).zfill(6)}Z"
 
 
 def microseconds(moment: str | datetime) -> int:

@@ -108,7 +108,7 @@ def _joined_to_current_span() -> Iterator[dict[str, Any]]:
     config, run_id, span = ensure_config(), uuid4(), current_span()
     runs = open_runs(span.recorder.settings.dir) if span else {}
     if span:
-        runs[run_id] = OpenRun(span, owner=None, metadata={}, tags=[])
+        runs[run_id.int] = OpenRun(span, owner=None, labels=None, last_reply_before=None)
     try:
         yield {"run_id": run_id, "config": config, "callbacks": config.get("callbacks")}
     except Exception as error:
@@ -116,7 +116,7 @@ def _joined_to_current_span() -> Iterator[dict[str, Any]]:
             span.outcome.failed_phase = span.outcome.failed_phase or failed_phase(error)
         raise
     finally:
-        runs.pop(run_id, None)
+        runs.pop(run_id.int, None)
 
 
 def _parameter(name: str, schema: Any) -> str:

@@ -10,6 +10,7 @@ from tracefence.recorder.model_span import ModelSpan
 from tracefence.recorder.outcome import status_of
 from tracefence.recorder.spans import ChainSpan, LiveSpan
 from tracefence.recorder.tool_span import ToolSpan
+from tracefence.recorder.unrun_calls import settle_unknown
 
 
 def note_agent_finish(run: OpenRun, outputs: Any) -> None:
@@ -27,7 +28,7 @@ def note_agent_finish(run: OpenRun, outputs: Any) -> None:
 
 
 def end_with_error(
-    run: OpenRun, error: BaseException, kwargs: dict[str, Any], runs: dict[UUID, OpenRun]
+    run: OpenRun, error: BaseException, kwargs: dict[str, Any], runs: dict[int, OpenRun]
 ) -> None:
     span, outcome = run.span, run.span.outcome
     kinds = {kind.__name__ for kind in type(error).__mro__}  # LangGraph need not be installed
@@ -50,7 +51,7 @@ def end_with_error(
     elif isinstance(span, ChainSpan):
         span.late_input = kwargs.get("inputs")
         if span.parent is None:
-            tool_calls.settle_unknown(span)
+            settle_unknown(span)
     if status_of(error) == "cancelled":
         _cancel_children(span, error, runs)
     span.end(error)
@@ -64,11 +65,15 @@ def _interrupt(span: LiveSpan, error: BaseException) -> None:
         span.parent.outcome.status = "interrupted"
 
 
-def _cancel_children(span: LiveSpan, error: BaseException, runs: dict[UUID, OpenRun]) -> None:
+def _cancel_children(span: LiveSpan, error: BaseException, runs: dict[int, OpenRun]) -> None:
     """An inner stream that is dropped, not closed, would be reported late or never.
 
     A tool is left alone: in a thread it runs on, and its real end is worth more.
     """
     for child in [other for other in list(span.run.open.values()) if other.parent is span]:
-        if child.run_id and not isinstance(child, ToolSpan) and (run := runs.pop(UUID(child.run_id), None)):
+        if (
+            child.run_id
+            and not isinstance(child, ToolSpan)
+            and (run := runs.pop(UUID(child.run_id).int, None))
+        ):
             end_with_error(run, error, {}, runs)

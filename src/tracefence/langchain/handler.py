@@ -14,15 +14,17 @@ from langchain_core.outputs import LLMResult
 
 from tracefence.langchain import tool_calls
 from tracefence.langchain.endings import end_with_error, note_agent_finish
-from tracefence.langchain.labels import new_labels, users_metadata, users_tags
+from tracefence.langchain.labels import is_node, new_labels, users_labels
 from tracefence.langchain.replies import parameters_of, read_result
 from tracefence.langchain.runs import OpenRun, open_runs
 from tracefence.recorder import current
 from tracefence.recorder.core import Recorder, recorder_for
+from tracefence.recorder.labels import NO_LABELS
 from tracefence.recorder.model_span import ModelSpan
 from tracefence.recorder.retriever_span import RetrieverSpan
 from tracefence.recorder.spans import ChainSpan, LiveSpan
 from tracefence.recorder.tool_span import ToolSpan
+from tracefence.recorder.unrun_calls import settle_unknown
 from tracefence.settings import load_settings
 
 S = TypeVar("S", bound=LiveSpan)
@@ -35,12 +37,12 @@ def starts(kind: type[S]) -> Callable[[Callable[[Any, S, Any, dict[str, Any]], N
         def callback(
             self: "RecordingHandler", serialized: Any, payload: Any, *, run_id: UUID, **kwargs: Any
         ) -> None:
-            if run_id in self._runs:
+            if run_id.int in self._runs:
                 return
             try:
                 run = self._open(kind, serialized, run_id, kwargs)
-                method(self, cast(S, run.span), payload, kwargs)
-                self._runs[run_id] = run
+                method(self, run.span, payload, kwargs)  # type: ignore[arg-type]  # it is a `kind`
+                self._runs[run_id.int] = run
             except Exception as error:  # noqa: BLE001
                 self._recorder.fault(error, starts=True)
 
@@ -54,11 +56,11 @@ def during(*, ends: bool) -> Callable[[Callable[[Any, Any, Any, dict[str, Any]],
 
     def decorate(method: Callable[[Any, Any, Any, dict[str, Any]], None]) -> Any:
         def callback(self: "RecordingHandler", payload: Any = None, *, run_id: UUID, **kwargs: Any) -> None:
-            run = self._runs.get(run_id)
+            run = self._runs.get(run_id.int)
             if run is None or run.owner is not self:
                 return
             if ends:
-                self._runs.pop(run_id, None)
+                self._runs.pop(run_id.int, None)
             try:
                 method(self, run, payload, kwargs)
             except Exception as error:  # noqa: BLE001
@@ -81,27 +83,25 @@ class RecordingHandler(BaseCallbackHandler):
         return self
 
     def _open(self, kind: type[LiveSpan], serialized: Any, run_id: UUID, kwargs: dict[str, Any]) -> OpenRun:
-        above = self._runs.get(kwargs.get("parent_run_id"))  # type: ignore[arg-type]
-        parent = current.innermost(above.span if above else None)
-        if (
-            parent
-            and parent.recorder is not self._recorder
-            and open_runs(parent.recorder.settings.dir) is not self._runs
-        ):
-            parent = above.span if above else None  # that span is in another log
-        metadata, tags = users_metadata(kwargs.get("metadata")), users_tags(kwargs.get("tags"))
-        labels = new_labels(metadata, tags, *((above.metadata, above.tags) if above else ({}, [])))
-        described = serialized or {}
-        if kind is ToolSpan:  # a run name is a label, but the log needs the name that the model called
-            name = described.get("name") or kwargs.get("name")
-        else:
-            name = kwargs.get("name") or described.get("name") or (described.get("id") or [None])[-1]
-        span = kind(self._recorder, parent, name or "unnamed", labels, str(run_id))
+        parent_id = kwargs.get("parent_run_id")
+        above = self._runs.get(parent_id.int) if parent_id else None
+        parent = current.innermost(above.span if above else current.framework_span())
+        if parent and parent.recorder is not self._recorder and not self._shares_log(parent.recorder):
+            parent = above.span if above else None
+        name = kwargs.get("name")
+        if serialized and (kind is ToolSpan or not name):  # a tool goes by the name that the model called
+            name = serialized.get("name") or name or (serialized.get("id") or [None])[-1]
+        given = users_labels(kwargs.get("metadata"), kwargs.get("tags"))
+        labels = given and new_labels(given, above.labels if above else None)
+        span = kind(self._recorder, parent, name, labels or NO_LABELS, str(run_id))
         if above:
             above.last_child = span
-        if above and kind is ChainSpan and _is_node(kwargs):
-            above.is_graph = cast(ChainSpan, span).node = True
-        return OpenRun(span, self, metadata, tags, last_reply_before=span.run.last_reply)
+            if kind is ChainSpan and is_node(kwargs.get("tags")):
+                above.is_graph = cast(ChainSpan, span).node = True
+        return OpenRun(span, self, given, span.run.last_reply)
+
+    def _shares_log(self, recorder: Recorder) -> bool:
+        return open_runs(recorder.settings.dir) is self._runs
 
     @starts(ChainSpan)
     def on_chain_start(self, span: ChainSpan, inputs: Any, kwargs: dict[str, Any]) -> None:
@@ -120,7 +120,7 @@ class RecordingHandler(BaseCallbackHandler):
         if span.run.requests:
             tool_calls.settle_answered(span, outputs)
             if span.parent is None:
-                tool_calls.settle_unknown(span)
+                settle_unknown(span)
         if run.is_graph:
             note_agent_finish(run, outputs)
         span.end()
@@ -138,7 +138,7 @@ class RecordingHandler(BaseCallbackHandler):
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **kwargs: Any) -> None:
         """Kept only for a stream that is cut short, so it must cost next to nothing."""
-        run = self._runs.get(run_id)
+        run = self._runs.get(run_id.int)
         if run and run.owner is self and isinstance(run.span, ModelSpan):
             if run.span.first_token_ms is None:
                 run.span.first_token_ms = run.span.elapsed_ms()
@@ -216,10 +216,6 @@ def _start_model(span: ModelSpan, prompt: Any, kwargs: dict[str, Any]) -> None:
     span.model = metadata.get("ls_model_name") or invocation.get("model") or invocation.get("model_name")
     span.provider = metadata.get("ls_provider")
     span.start(prompt, invocation.get("tools") or invocation.get("functions"), parameters_of(invocation))
-
-
-def _is_node(kwargs: dict[str, Any]) -> bool:
-    return any(str(tag).startswith("graph:step:") for tag in kwargs.get("tags") or ())
 
 
 def _current_task() -> "asyncio.Task[Any] | None":

@@ -1,41 +1,55 @@
 """A user's own tags and metadata, picked out from the many that LangChain adds to each run."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
-from tracefence.recorder.labels import NO_LABELS, Labels
+from tracefence.recorder.labels import Labels
+
+Given: TypeAlias = tuple[dict[str, Any], list[str]]  # a run's metadata and tags, inherited ones too
+
+MAX_KNOWN = 10_000
 
 _OWN_KEYS = ("langgraph_", "ls_", "lc_", "checkpoint_", "__")
 _OWN_TAGS = ("seq:step:", "graph:step:", "map:key:", "branch:", "condition:", "retry:", "langsmith:")
 _SESSION_KEYS = ("session_id", "thread_id", "conversation_id")
-_NOTHING: dict[str, Any] = {}
-_is_users_key: dict[Any, bool] = {}
+
+# This runs at every start, so what has been seen to be LangChain's is looked up, not worked out again.
+_known_keys: set[str] = set()
+_known_tags: set[str] = set()
 
 
-def users_metadata(metadata: dict[str, Any] | None) -> dict[str, Any]:
-    """Runs at every start, so what is known of a key is looked up, not worked out again."""
-    if not metadata:
-        return _NOTHING
-    try:
-        return {key: value for key, value in metadata.items() if _is_users_key[key]}
-    except KeyError:
-        verdicts = {key: not str(key).startswith(_OWN_KEYS) for key in metadata}
-        if len(_is_users_key) < 1000:
-            _is_users_key.update(verdicts)
-        return {key: value for key, value in metadata.items() if verdicts[key]}
+def users_labels(metadata: dict[str, Any] | None, tags: list[str] | None) -> Given | None:
+    keys = _users_among(metadata, _known_keys, _OWN_KEYS) if metadata else []
+    users_tags = _users_among(tags, _known_tags, _OWN_TAGS) if tags else []
+    return (
+        ({key: metadata[key] for key in keys} if metadata else {}, users_tags) if keys or users_tags else None
+    )
 
 
-def users_tags(tags: list[str] | None) -> list[str]:
-    return [tag for tag in tags if not str(tag).startswith(_OWN_TAGS)] if tags else []
+def _users_among(names: Any, known: set[str], prefixes: tuple[str, ...]) -> list[str]:
+    users: list[str] = []
+    for name in () if known.issuperset(names) else names:
+        if name in known:
+            continue
+        if not (type(name) is str and name.startswith(prefixes)):
+            users.append(name)
+        elif len(known) < MAX_KNOWN:
+            known.add(name)
+    return users
 
 
-def new_labels(
-    metadata: dict[str, Any], tags: list[str], inherited_metadata: dict[str, Any], inherited_tags: list[str]
-) -> Labels:
+def new_labels(given: Given, inherited: Given | None) -> Labels | None:
     """Those that the parent run did not already have."""
-    fresh = {key: value for key, value in metadata.items() if inherited_metadata.get(key) is not value}
-    fresh_tags = tuple(tag for tag in tags if tag not in inherited_tags)
-    if not fresh and not fresh_tags:
-        return NO_LABELS
+    (metadata, tags), (old_metadata, old_tags) = given, inherited or ({}, [])
+    fresh = {key: value for key, value in metadata.items() if old_metadata.get(key) is not value}
+    if not fresh and tags == old_tags:
+        return None
     session_id = next((fresh.pop(key) for key in _SESSION_KEYS if fresh.get(key) is not None), None)
     fresh.pop("tool_version", None)  # it has a field of its own
-    return Labels(session_id, fresh.pop("user_id", None), fresh_tags, fresh)
+    return Labels(session_id, fresh.pop("user_id", None), tuple(t for t in tags if t not in old_tags), fresh)
+
+
+def is_node(tags: list[str] | None) -> bool:
+    for tag in tags or ():  # noqa: SIM110 - a generator would cost more than the test
+        if type(tag) is str and tag.startswith("graph:step:"):
+            return True
+    return False

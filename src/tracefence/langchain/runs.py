@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-from uuid import UUID
 
 from langchain_core.runnables.config import var_child_runnable_config
 
+from tracefence.langchain.labels import Given
 from tracefence.recorder import current
 from tracefence.recorder.spans import LiveSpan
 
@@ -15,18 +14,18 @@ from tracefence.recorder.spans import LiveSpan
 class OpenRun:
     span: LiveSpan
     owner: object  # the handler that saw it first; any other one on the same folder leaves it alone
-    metadata: dict[str, Any]
-    tags: list[str]
+    labels: Given | None
+    last_reply_before: object
     last_child: LiveSpan | None = None
     is_graph: bool = False
-    last_reply_before: object = None
     tokens: list[str] = field(default_factory=list)
 
 
-_by_folder: dict[Path, dict[UUID, OpenRun]] = {}
+# By run id as an integer, since a UUID hashes in Python.
+_by_folder: dict[Path, dict[int, OpenRun]] = {}
 
 
-def open_runs(folder: Path) -> dict[UUID, OpenRun]:
+def open_runs(folder: Path) -> dict[int, OpenRun]:
     return _by_folder.setdefault(folder.resolve(), {})
 
 
@@ -36,7 +35,7 @@ def current_run_span() -> LiveSpan | None:
     run_id = getattr(config.get("callbacks"), "parent_run_id", None) if config else None
     if run_id is not None:
         for runs in list(_by_folder.values()):
-            if run := runs.get(run_id):
+            if run := runs.get(run_id.int):
                 return run.span
     return None
 

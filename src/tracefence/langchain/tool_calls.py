@@ -1,7 +1,6 @@
 """Tool calls in LangChain: those that run, and those that fire no callback because they never do."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from langchain_core.agents import AgentAction
@@ -13,6 +12,7 @@ from tracefence.langchain.objects import message_data
 from tracefence.recorder.model_span import Reply
 from tracefence.recorder.spans import LiveSpan
 from tracefence.recorder.tool_span import Request, ToolSpan, claim
+from tracefence.recorder.unrun_calls import is_unknown, start_inferred
 
 _REACT_KEYWORD = re.compile(r"^[ \t]*(?:Action\s*\d*|Final Answer|Invoking)\s*[:：]", re.MULTILINE)
 
@@ -29,9 +29,9 @@ def note_requests(span: LiveSpan, message: AIMessage, reply: Reply | None) -> No
         request = Request(
             broken.get("id"), broken.get("name") or "unknown", broken.get("args"), thought, reply
         )
-        tool = _inferred(span.parent or span, request)
+        tool = start_inferred(span.parent or span, request)
         tool.outcome.fail(broken.get("error") or "The arguments are not valid JSON.", phase="parameters")
-        tool.end()
+        tool.end(duration_ms=0)
 
 
 def note_resumed_requests(span: LiveSpan, state: Any) -> None:
@@ -75,7 +75,7 @@ def start_tool(span: ToolSpan, arguments: Any) -> None:
 def read_output(span: ToolSpan, output: Any) -> None:
     """A tool returns a plain value, a ToolMessage, or Commands that hold one."""
     outcome, message = span.outcome, output
-    if any(map(_is_command, output if type(output) is list else [output])):
+    if any(map(_is_command, output)) if type(output) is list else _is_command(output):
         outcome.details["command"] = output
         message = next((m for m in _newest_results(output) if m.tool_call_id == span.call_id), None)
     if not isinstance(message, ToolMessage):
@@ -100,37 +100,14 @@ def failed_phase(error: BaseException) -> Phase | None:
 
 def settle_answered(span: LiveSpan, value: Any) -> None:
     """Record the open requests that `value` answers. No tool callback told of them."""
-    if _has_structured_response(value):
-        for message in _newest_results(value):
-            claim(span.run, message.name, message.tool_call_id)  # the answer's format, not a tool
-        return
     for message in _newest_results(value):
-        if request := claim(span.run, message.name, message.tool_call_id):
-            tool = _inferred(span, request)
-            if message.status == "error" or _is_unknown(request):
-                tool.outcome.fail(message.text, phase="selection" if _is_unknown(request) else None)
+        request = claim(span.run, message.name, message.tool_call_id)
+        if request and not _has_structured_response(value):  # that is the answer's format, not a tool
+            tool = start_inferred(span, request)
+            if message.status == "error" or is_unknown(request):
+                tool.outcome.fail(message.text, phase="selection" if is_unknown(request) else None)
             read_output(tool, message)
-            tool.end()
-
-
-def settle_unknown(span: LiveSpan) -> None:
-    """At the end of a run, record calls to tools that were never on offer, and that nothing answered."""
-    for request in [request for request in span.run.requests if _is_unknown(request)]:
-        if span.run.take(request):
-            tool = _inferred(span, request)
-            tool.outcome.fail(f"{request.tool} is not one of the tools on offer.", phase="selection")
-            tool.end()
-
-
-def _inferred(parent: LiveSpan, request: Request) -> ToolSpan:
-    tool = ToolSpan(parent.recorder, parent, request.tool)
-    tool.start(request.arguments, request, inferred=True)
-    return tool
-
-
-def _is_unknown(request: Request) -> bool:
-    offered = request.reply.tools_offered if request.reply else None
-    return bool(offered and request.tool not in offered)
+            tool.end(duration_ms=0)
 
 
 def _has_structured_response(value: Any) -> bool:
@@ -144,22 +121,23 @@ def _is_command(value: Any) -> bool:
     return type(value).__name__ == "Command" and hasattr(value, "goto")
 
 
-def _newest_results(value: Any, depth: int = 0) -> Iterator[ToolMessage]:
+def _newest_results(value: Any) -> list[ToolMessage]:
     """The ToolMessages after the last model reply. Earlier ones may carry the same call id."""
-    if isinstance(value, ToolMessage):
-        yield value
-    elif depth > 3:
-        return
-    elif _is_command(value):
-        yield from _newest_results(value.update, depth + 1)
-    elif isinstance(value, dict):
-        for item in list(value.values())[:100]:
-            yield from _newest_results(item, depth + 1)
-    elif isinstance(value, list):
-        newest = []
-        for item in reversed(value[-1000:]):
-            if isinstance(item, AIMessage) or (isinstance(item, dict) and item.get("role") == "assistant"):
-                break
-            newest.append(item)
-        for item in reversed(newest):
-            yield from _newest_results(item, depth + 1)
+    found, stack = [], [(value, 0)]
+    while stack:
+        item, depth = stack.pop()
+        kind = type(item)
+        if kind is list and depth < 4:
+            for inner in item[:-1000:-1]:
+                if AIMessage in type(inner).__mro__ or (
+                    type(inner) is dict and inner.get("role") == "assistant"
+                ):
+                    break
+                stack.append((inner, depth + 1))
+        elif isinstance(item, dict) and depth < 4:
+            stack += [(inner, depth + 1) for inner in list(item.values())[:100]]
+        elif _is_command(item):
+            stack.append((item.update, depth))
+        elif ToolMessage in kind.__mro__:  # Pydantic's isinstance is slow
+            found.append(item)
+    return found

@@ -3,7 +3,7 @@
 from tracefence.masking.declared import declare_sensitive, sensitive
 from tracefence.masking.masker import Masker
 from tracefence.masking.masks import CREDENTIAL_KINDS, MASK
-from tracefence.masking.redaction import redact, redacting_with
+from tracefence.masking.redaction import redact
 from tracefence.masking.walk import Walk
 
 __all__ = [
@@ -13,6 +13,5 @@ __all__ = [
     "Walk",
     "declare_sensitive",
     "redact",
-    "redacting_with",
     "sensitive",
 ]

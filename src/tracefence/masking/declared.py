@@ -1,6 +1,7 @@
 """The fields that a tool has declared sensitive, and the calls of such a tool."""
 
 import functools
+import inspect
 import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -14,6 +15,10 @@ from tracefence.masking.rule import Regex, Span
 T = TypeVar("T")
 
 DECLARED: dict[str, frozenset[str]] = {}
+_FUNCTIONS: dict[
+    frozenset[str], tuple[str, ...]
+] = {}  # the fields declared on functions, by their parameters
+_INJECTED = {"self", "config", "runtime", "callbacks", "state", "tool_call_id"}
 
 # The keys under which each family of agents puts a call's tool and its arguments.
 _CALLS = {
@@ -45,15 +50,25 @@ def sensitive(*fields: str) -> Callable[[T], T]:
             raise TypeError(f"@sensitive needs a function or a tool with a name, not {type(tool).__name__}.")
         _refuse_unknown(fields, name, getattr(tool, "func", None) or tool)
         declare_sensitive(name, fields)
+        if code := getattr(inspect.unwrap(tool), "__code__", None):  # type: ignore[arg-type]
+            parameters = frozenset(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+            _FUNCTIONS[parameters] = _FUNCTIONS.get(parameters, ()) + fields
         return tool
 
     return declare
 
 
+def recognise_renamed(tool_name: str, parameters: Iterable[Any]) -> None:
+    """A declared function may become a tool of another name, as under `@tool("pay")`. Its parameters tell."""
+    if _FUNCTIONS and tool_name not in DECLARED:
+        given = set(parameters)
+        for own, fields in _FUNCTIONS.copy().items():
+            if given == own - _INJECTED or (given <= own and given & set(fields) and len(given) > 1):
+                declare_sensitive(tool_name, fields)
+
+
 def _refuse_unknown(fields: Iterable[str], tool_name: str, function: Any) -> None:
     """A misspelt field would leak in silence. One may be nested, so only flat signatures can tell."""
-    import inspect
-
     if not inspect.isfunction(function):
         return
     parameters = inspect.signature(function).parameters

@@ -34,7 +34,10 @@ class Masker:
         self.key_id = hashlib.blake2s(key=key, digest_size=6, person=b"key id").hexdigest()
         self.custom = CustomRules(settings.masking)
         self.clean: set[str] = set()  # short strings with nothing to mask
-        self.plain_keys: set[str] = set()  # the keys that say nothing of their values, as walks learn them
+        # As walks learn them: keys that say nothing of their values, keys that name an id, and both.
+        self.plain_keys: set[str] = set()
+        self.reference_keys: set[str] = set()
+        self.easy_keys: set[str] = set()
         self._hash = hashlib.blake2s(key=key, digest_size=6, person=b"tag")
         self._partial = settings.mask == "partial"
         self._environment: dict[Any, Any] = {}
@@ -49,7 +52,19 @@ class Masker:
             self._secrets = self._secrets | environment_secrets()
             self._results.clear()
             self.clean.clear()
+            self._forget_keys()
             self._environment = environment
+
+    def learn_key(self, key: str, is_reference: bool) -> None:
+        if not self.text(key)[1]:
+            if len(self.easy_keys) >= CACHE_SIZE:
+                self._forget_keys()
+            (self.reference_keys if is_reference else self.plain_keys).add(key)
+            self.easy_keys.add(key)
+
+    def _forget_keys(self) -> None:
+        for keys in (self.easy_keys, self.plain_keys, self.reference_keys):
+            keys.clear()
 
     def text(self, text: str) -> Masked:
         """`text` masked, and the kinds that this call masked. With none, it is the same object."""
@@ -65,7 +80,7 @@ class Masker:
             self._results.clear()
         if result[1]:
             self._results[text] = result
-        else:
+        elif text.isascii() or text.isprintable():  # so never a lone surrogate
             self.clean.add(text)
         return result
 

@@ -1,11 +1,10 @@
 """`redact`: masking for any use, with the result in the shape of the input."""
 
-import contextlib
 import copy
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
@@ -19,23 +18,15 @@ _PUT_OFF_AT_DEPTH = 24
 _MOST_DEPTH = 64
 _SETTINGS_SECONDS = 1.0
 
-_recording: list[Masker] = []
+# While recording is on, `redact` follows the rules that were given to `record`.
+maskers_in_force: list[Callable[[], Masker | None]] = []
 _loaded: tuple[Masker, tuple[Any, ...], float] | None = None
 
 
 def redact(value: Any) -> Any:
     """A string or a nested value, masked as the log would mask it. The input is left as it is."""
-    return _Redaction(_recording[-1] if _recording else _masker_from_settings()).run(value)
-
-
-@contextlib.contextmanager
-def redacting_with(masker: Masker) -> Iterator[None]:
-    """While recording is on, `redact` follows the rules that were given to `record`."""
-    _recording.append(masker)
-    try:
-        yield
-    finally:
-        _recording.remove(masker)
+    in_force = next(filter(None, (find() for find in maskers_in_force)), None)
+    return _Redaction(in_force or _masker_from_settings()).run(value)
 
 
 def _masker_from_settings() -> Masker:
@@ -53,6 +44,7 @@ class _Redaction(Walk):
 
     def __init__(self, masker: Masker) -> None:
         super().__init__(masker)
+        masker.notice_environment()
         self._copies: dict[tuple[int, frozenset[str]], tuple[Any, Any]] = {}
         self._put_off: list[tuple[frozenset[str], Callable[[], None]]] = []
         self._depth = 0

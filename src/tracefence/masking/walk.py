@@ -5,7 +5,7 @@ from typing import Any
 from tracefence.masking.declared import DECLARED, call_in, spans_in_arguments, spans_in_text
 from tracefence.masking.fields import FieldMasking, name_of_pair
 from tracefence.masking.known import Known, find_known, spellings
-from tracefence.masking.masker import CACHE_SIZE, SHORT, Masker
+from tracefence.masking.masker import SHORT, Masker
 from tracefence.masking.names import REFERENCE, field_named, spelling
 from tracefence.masking.rule import Regex, Span
 
@@ -27,14 +27,14 @@ class Walk:
     cycles, depth and size are for the subclass to set.
     """
 
+    declared: frozenset[str] = frozenset()  # of the tool whose arguments the walk is inside
+
     def __init__(self, masker: Masker, memory: dict[str, Any] | None = None) -> None:
-        masker.notice_environment()
         self.masker = masker
         self._clean = masker.clean
         self.kinds: set[str] = set()
         # Shared by the walks of one trace, for what one event teaches about the next.
         self.memory = {} if memory is None else memory
-        self.declared: frozenset[str] = frozenset()  # of the tool whose arguments the walk is inside
 
     def value(self, value: Any) -> Any:
         kind = type(value)
@@ -78,8 +78,16 @@ class Walk:
         return self.integer(key) if type(key) is int else key
 
     def mapping(self, mapping: dict[Any, Any]) -> Any:
-        plain = not DECLARED and self.masker.plain_keys.issuperset(mapping)
-        named = {} if plain else self._named_fields(mapping)
+        mapping = mapping.copy()  # another thread may be changing it
+        if self.masker.easy_keys.issuperset(mapping) and not (DECLARED or self.memory):
+            # Most dicts are like this: keys seen before, and many values too.
+            for key, item in mapping.items():
+                if type(item) is str and item in self._clean:
+                    continue
+                if key not in self.masker.reference_keys or not self._is_reference_number(item):
+                    mapping[key] = self.value(item)
+            return mapping
+        named = self._named_fields(mapping)
         masked: dict[Any, Any] = {}
         for key, item in mapping.items():
             new_key = self.key(key)
@@ -98,7 +106,7 @@ class Walk:
                 if type(item) is str and item[:1] == "-":
                     items = FieldMasking(self).in_command(items)
                     break
-        return [self.value(item) for item in items]
+        return list(map(self.value, items))
 
     def arguments(self, tool_name: str, arguments: dict[Any, Any]) -> Any:
         """A tool's arguments, with the fields that it declared sensitive masked too."""
@@ -190,17 +198,18 @@ class Walk:
         ):
             return (self.value(FieldMasking(self).chosen(spelled, item)),)
         field = field_named(name)
-        if field is None:
-            if name is key and name not in _VALUE_KEYS:
-                if len(self.masker.plain_keys) >= CACHE_SIZE:
-                    self.masker.plain_keys.clear()
-                self.masker.plain_keys.add(name)
-            return None
-        if field is REFERENCE:
-            number = (type(item) is int and 10**10 <= item < 2**63) or (
-                type(item) is str and 10 < len(item) < 20 and item.isdigit()
-            )
-            return (item,) if number and not custom.finds and not self.memory else None
+        if field is None or field is REFERENCE:
+            # A subclass may change odd keys, so those are never taken for known.
+            if name is key and name not in _VALUE_KEYS and name.isprintable() and name[:1] != "$":
+                self.masker.learn_key(name, is_reference=field is REFERENCE)
+            return (item,) if field is REFERENCE and self._is_reference_number(item) else None
         if name == "token" and "logprob" in mapping:
             return None
         return (self.value(FieldMasking(self).named(field, item)),)
+
+    def _is_reference_number(self, item: Any) -> bool:
+        """Under a name such as `order_id`, a long number is kept, whatever it looks like."""
+        number = (type(item) is int and 10**10 <= item < 2**63) or (
+            type(item) is str and 10 < len(item) < 20 and item.isdigit()
+        )
+        return number and not self.masker.custom.finds and not self.memory

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from tracefence.errors import RecordingError
 from tracefence.events.lines import Line
 from tracefence.masking import Masker
-from tracefence.recorder.draft import Captured, Draft
+from tracefence.recorder.draft import Draft
 from tracefence.recorder.memo import Memo
+from tracefence.recorder.snapshot import Snapshot
 from tracefence.settings import Settings
 from tracefence.store.content import Stored
 from tracefence.store.writer import Writer
@@ -30,7 +31,7 @@ class Recorder:
         self.settings = settings
         self.masker = Masker(settings)
         self.strict = settings.write == "strict"
-        self.tool_sets: dict[bytes, tuple[Captured, list[str]]] = {}
+        self.tool_sets: dict[bytes, tuple[Snapshot, list[str]]] = {}
         self._writer: Writer | BackgroundWriter | None = None
         self._stop_shipping: Callable[[], None] | None = None
 
@@ -86,7 +87,7 @@ class Recorder:
             return self._writer
 
     def _new_writer(self) -> "Writer | BackgroundWriter":
-        described: dict[str, Any] = self.draft(Memo()).capture(self.settings.describe()).value
+        described: dict[str, Any] = self.draft(Memo()).capture(self.settings.describe()).plain
         listener = None
         if self.settings.sink is not None:
             from tracefence.recorder.sink import Sink

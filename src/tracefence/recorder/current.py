@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import NamedTuple
 
+from tracefence.masking.redaction import maskers_in_force
 from tracefence.recorder.core import Recorder
 from tracefence.recorder.labels import current_labels
 from tracefence.recorder.spans import LiveSpan
@@ -44,6 +45,9 @@ def current_span() -> LiveSpan | None:
 
 def default_recorder() -> Recorder | None:
     return next(reversed(turned_on), None)
+
+
+maskers_in_force.append(lambda: recorder.masker if (recorder := default_recorder()) else None)
 
 
 def current_trace_id() -> str | None:

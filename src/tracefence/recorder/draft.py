@@ -1,75 +1,56 @@
 """The fields of one event: masked first, clipped second, with the full values kept beside them."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from tracefence.events.codec import as_text, encode
 from tracefence.events.lines import Event
-from tracefence.events.messages import as_message, gist, render
+from tracefence.events.messages import gist
 from tracefence.masking import Masker
 from tracefence.recorder.memo import Memo
-from tracefence.recorder.snapshot import LONG_TEXT, Snapshot
+from tracefence.recorder.snapshot import LONG_TEXT, MAX_ITEMS, Snapshot
 from tracefence.settings import Settings
-from tracefence.store.content import History, Stored, plain
+from tracefence.store.content import History, Stored
 
 MAX_LABEL = 256
 MAX_PATH = 4096
-_NO_KINDS: frozenset[str] = frozenset()
-
-
-class Captured(NamedTuple):
-    """A value after masking, ready to be put in any number of events."""
-
-    snapshot: Any
-    parts: list[Stored]
-    kinds: frozenset[str]
-    cut: bool
-    has_messages: bool
-
-    @property
-    def value(self) -> Any:
-        return plain(self.snapshot) if self.parts else self.snapshot
+FEW_ITEMS = 6
 
 
 class Draft:
     def __init__(self, settings: Settings, masker: Masker, memo: Memo) -> None:
-        self._settings = settings
-        self._walk = Snapshot(masker, memo)
-        self._kinds = _NO_KINDS
+        self._settings, self._masker, self._memo = settings, masker, memo
+        self.kinds: set[str] = set()
+        self.values: list[Stored] = []
         self._full: dict[str, Any] = {}
         self._clipped: dict[str, int] = {}
         self._truncated: list[str] = []
-        self.values: list[Stored] = []
 
-    def capture(self, value: Any) -> Captured:
-        return self._captured(self._walk.value(value))
+    def walk(self) -> Snapshot:
+        return Snapshot(self._masker, self._memo)
 
-    def capture_arguments(self, tool_name: str, arguments: dict[Any, Any]) -> Captured:
-        return self._captured(self._walk.arguments(tool_name, arguments))
+    def capture(self, value: Any) -> Snapshot:
+        walk = Snapshot(self._masker, self._memo)
+        walk.result = walk.value(value)
+        return walk
 
-    def capture_message(self, message: Any) -> Captured:
-        return self._captured(self._walk.use(self._walk.message(message)[1]))
+    def capture_arguments(self, tool_name: str, arguments: dict[Any, Any]) -> Snapshot:
+        walk = self.walk()
+        walk.result = walk.arguments(tool_name, arguments)
+        return walk
 
-    def capture_whole(self, value: Any) -> Captured:
+    def capture_whole(self, value: Any) -> Snapshot:
         """As a stored value however small it is, for one that many events will name."""
-        return self._captured(self._walk.use(self._walk.stored(value)))
+        walk = self.walk()
+        walk.result = walk.use(walk.stored(value))
+        return walk
 
-    def capture_each(self, values: list[Any]) -> Captured:
-        """A list of stored values, for items that turn up again in other lists."""
-        return self._captured([self._walk.use(self._walk.stored(value)) for value in values])
-
-    def label(self, value: Any, limit: int = MAX_LABEL) -> str:
-        """A name, an id or a path: masked, of bounded length, and with no full value."""
-        if type(value) is not str:
-            captured = self.capture(value)
-            self._kinds |= captured.kinds
-            return as_text(captured.value)[:limit]
-        masked = self._walk.text(value)
-        if self._walk.kinds:
-            self._kinds |= self._captured(masked).kinds
-        return masked[:limit]
-
-    def optional_label(self, value: Any) -> str | None:
-        return None if value is None else self.label(value)
+    def label(self, value: Any, limit: int = MAX_LABEL) -> Any:
+        """A name, an id or a path: masked, of bounded length, and with no full value. None stays None."""
+        if value is None or (type(value) is str and value in self._masker.clean and not self._memo.masking):
+            return value
+        captured = self.capture(value)
+        self.kinds |= captured.kinds
+        return as_text(captured.plain)[:limit]
 
     def clip(self, field: str, masked_text: str, limit: int) -> str:
         if len(masked_text) <= limit:
@@ -77,25 +58,27 @@ class Draft:
         self._clipped[field] = len(masked_text)
         return masked_text[:limit]
 
-    def text(self, field: str, captured: Captured, limit: int) -> str:
+    def text(self, field: str, captured: Snapshot, limit: int) -> str:
         """A preview that is always a string."""
-        value = captured.value
+        result = captured.result
+        value = result.value if type(result) is Stored else captured.plain
+        if value is None or (type(value) is str and len(value) <= limit):
+            self.kinds |= captured.kinds
+            return value or ""
+        self.keep(field, captured)
         preview = self.clip(field, as_text(value), limit)
-        if type(captured.snapshot) is Stored and captured.cut and type(value) is str:
-            self._clipped[field] = captured.snapshot.length
-        if preview is value or value is None:
-            self._kinds |= captured.kinds
-        else:
-            self.keep(field, captured)
+        if type(result) is Stored and result.length:
+            self._clipped[field] = result.length
         return preview
 
-    def data(self, field: str, captured: Captured, limit: int) -> Any:
+    def data(self, field: str, captured: Snapshot, limit: int) -> Any:
         """A preview of the same shape as the value."""
-        preview = self.shrink(field, captured.value, limit)
-        if field in self._clipped or captured.cut:
+        value = captured.plain
+        preview = self.shrink(field, value, limit)
+        if preview is not value or captured.cut:
             self.keep(field, captured)
-        else:
-            self._kinds |= captured.kinds
+        elif captured.kinds:
+            self.kinds |= captured.kinds
         return preview
 
     def shrink(self, field: str, masked_value: Any, limit: int) -> Any:
@@ -105,35 +88,41 @@ class Draft:
         self._clipped[field] = length
         return _shrink(masked_value, max(limit, 100))
 
-    def gist(self, field: str, captured: Captured, role: str) -> str | None:
+    def gist(self, field: str, captured: Snapshot, role: str) -> str | None:
         """A preview of the question or the answer within a value."""
         limit = self._settings.prompt_chars if role == "user" else self._settings.output_chars
-        return self.clip(field, gist(captured.value, role), limit) or None
+        return self.clip(field, gist(captured.plain, role), limit) or None
 
     def prompt(self, prompt: Any, limit: int) -> str:
         """The newest messages that fit: the opening of a prompt is the same in every call."""
-        if type(prompt) is list and prompt:
-            history = self._walk.history(prompt)
-            self.keep("prompt", self._captured(self._walk.use(history)))
-            return self._newest_messages(history, limit)
-        captured = self.capture(prompt)
-        text = as_text(captured.value)
-        self.text("prompt", captured, limit)
-        return text[-limit:]
+        walk = self.walk()
+        if type(prompt) is not list or not prompt:
+            walk.result = walk.value(prompt)
+            self.text("prompt", walk, limit)
+            return as_text(walk.plain)[-limit:]
+        history = walk.history(prompt)
+        walk.result = walk.use(history)
+        self.keep("prompt", walk)
+        if history.length > limit:
+            self._clipped["prompt"] = history.length
+        preview = history.last.line[:limit]
+        node: History | None = history.base
+        while node and len(preview) + node.last.length < limit:
+            preview, node = f"{node.last.line}\n{preview}", node.base
+        return preview
 
-    def keep(self, field: str, captured: Captured) -> None:
+    def keep(self, field: str, captured: Snapshot) -> None:
         """Put the whole value under `full`, inline if it is small and as a stored value if not."""
-        self._kinds |= captured.kinds
+        if captured.kinds:
+            self.kinds |= captured.kinds
         if self._settings.capture != "full":
             self._truncated.append(field)
             return
-        snapshot, parts, cut = captured.snapshot, captured.parts, captured.cut
-        if not isinstance(snapshot, Stored) and len(encoded := encode(snapshot)) >= LONG_TEXT:
-            self._walk.parts = parts
-            snapshot = self._walk.store(snapshot, encoded)
-            self._walk.restart()
-            parts, cut = [snapshot], cut or snapshot.truncated
-        self._full[field] = snapshot
+        result, parts, cut = captured.result, captured.parts, captured.cut
+        if MAX_ITEMS - captured.room > FEW_ITEMS and len(encoded := encode(result)) >= LONG_TEXT:
+            result = captured.store(result, encoded)
+            parts, cut = [result], result.truncated
+        self._full[field] = result
         self.values += parts
         if cut:
             self._truncated.append(field)
@@ -141,30 +130,9 @@ class Draft:
     def complete(self, event: Event) -> Event:
         """Add to `event` what was learned while its fields were made."""
         event.full, event.clipped, event.truncated = self._full, self._clipped, self._truncated
-        if self._kinds:
-            event.masked = sorted(self._kinds)
+        if self.kinds:
+            event.masked = sorted(self.kinds)
         return event
-
-    def _captured(self, snapshot: Any) -> Captured:
-        walk = self._walk
-        kinds = frozenset(walk.kinds) if walk.kinds else _NO_KINDS
-        captured = Captured(snapshot, walk.parts, kinds, walk.cut, walk.has_messages)
-        walk.kinds.clear()
-        walk.restart()
-        return captured
-
-    def _newest_messages(self, history: History, limit: int) -> str:
-        lines, room, node = (
-            [render(as_message(history.last.value))],
-            limit - history.last.length,
-            history.base,
-        )
-        while node and node.last.length < room:
-            lines.append(render(as_message(node.last.value)))
-            room, node = room - node.last.length - 1, node.base
-        if history.length > limit:
-            self._clipped["prompt"] = history.length
-        return "\n".join(reversed(lines))[:limit]
 
 
 def _shrink(value: Any, room: int) -> Any:

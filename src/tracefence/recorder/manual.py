@@ -157,8 +157,8 @@ def guard_decision(
         event = GuardDecision(
             **ids, decision=decision, rule=draft.label(rule), level=level, operation=operation
         )
-        event.tool = draft.optional_label(tool)
-        event.path = None if path is None else draft.label(path, MAX_PATH)
+        event.tool = draft.label(tool)
+        event.path = draft.label(path, MAX_PATH)
         event.reason = None if reason is None else draft.text("reason", draft.capture(reason), limit)
         if policy is not None:
             draft.keep("policy", draft.capture_whole(policy))
@@ -174,6 +174,7 @@ def _write_here(make: Callable[..., Event]) -> None:
     if recorder is None:
         return
     try:
+        recorder.masker.notice_environment()
         draft = recorder.draft(here.run.memo if here else Memo())
         ids = {"trace_id": here and here.run.trace_id, "span_id": here and here.span_id}
         event = make(draft, recorder.settings.output_chars, **ids, ts=here.run.now() if here else now())

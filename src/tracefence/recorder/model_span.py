@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 from tracefence.events.codec import encode
 from tracefence.events.lines import LlmEnd, LlmStart, SpanEnd, TokenUsage
 from tracefence.events.messages import as_message, calls_of, reasoning_of, text_of
-from tracefence.recorder.draft import Captured, Draft
+from tracefence.masking.declared import recognise_renamed
+from tracefence.recorder.draft import Draft
+from tracefence.recorder.snapshot import Snapshot
 from tracefence.recorder.spans import LiveSpan
 from tracefence.recorder.tool_span import ToolSpan
 
@@ -49,9 +51,9 @@ class ModelSpan(LiveSpan):
         self._begin(draft, event)
 
     def _model_fields(self, draft: Draft) -> dict[str, Any]:
-        return {"model": draft.optional_label(self.model), "provider": draft.optional_label(self.provider)}
+        return {"model": draft.label(self.model), "provider": draft.label(self.provider)}
 
-    def _tool_definitions(self, draft: Draft, tools: Any) -> tuple[Captured, list[str]]:
+    def _tool_definitions(self, draft: Draft, tools: Any) -> tuple[Snapshot, list[str]]:
         """The same tools are offered in call after call, so they are masked once per process."""
         known = self.recorder.tool_sets
         try:
@@ -60,7 +62,10 @@ class ModelSpan(LiveSpan):
             key = b""
         if key not in known or not key:
             captured = draft.capture_whole(tools)
-            listed = captured.value if isinstance(captured.value, list) else []
+            listed = captured.plain if isinstance(captured.plain, list) else []
+            for tool in listed:
+                for name in _tool_names(tool)[:1]:
+                    recognise_renamed(name, _parameter_names(tool))
             if len(known) >= MAX_TOOL_SETS:
                 known.clear()
             entry = known[key] = captured, [name for tool in listed for name in _tool_names(tool)]
@@ -71,9 +76,10 @@ class ModelSpan(LiveSpan):
         message: dict[str, Any] = {}
         kinds: frozenset[str] = frozenset()
         if self.outcome.output is not None:
-            captured = draft.capture_message(self.outcome.output)
-            draft.keep("message", captured)
-            message, kinds = as_message(captured.value, "assistant"), captured.kinds
+            walk = draft.walk()
+            stored = walk.result = walk.use(walk.message(self.outcome.output)[1])
+            draft.keep("message", walk)
+            message, kinds = as_message(stored.value, "assistant"), stored.kinds
         text, reasoning, calls = text_of(message), reasoning_of(message), calls_of(message)
         event = LlmEnd(
             **fields,
@@ -82,14 +88,14 @@ class ModelSpan(LiveSpan):
             thought=draft.clip("thought", reasoning, self.recorder.settings.thought_chars) or None,
             tool_calls=draft.shrink("tool_calls", calls, self._limit),
             token_usage=TokenUsage(0, 0) if self.cached else self.outcome.usage(),
-            finish_reason=draft.optional_label(self.finish_reason),
+            finish_reason=draft.label(self.finish_reason),
             first_token_ms=self.first_token_ms,
             cached=self.cached,
         )
         if self.parent is None:
             event.answer = event.output or None
         if tool := self._enclosing_tool():
-            event.in_tool, event.in_tool_version = tool.name, draft.optional_label(tool.version)
+            event.in_tool, event.in_tool_version = tool.name, draft.label(tool.version)
         self.reply = Reply(
             self.span_id, event.duration_ms, reasoning, text, bool(calls), self._tools_offered, kinds
         )
@@ -112,3 +118,11 @@ def _tool_names(tool: Any) -> list[str]:
     if isinstance(declarations := tool.get("function_declarations"), list):
         return [name for declaration in declarations for name in _tool_names(declaration)]
     return _tool_names(tool.get("function") or tool.get("name") or tool.get("title") or tool.get("type"))
+
+
+def _parameter_names(definition: Any) -> list[str]:
+    for key in ("function", "parameters", "input_schema"):
+        if isinstance(definition, dict):
+            definition = definition.get(key, definition)
+    properties = definition.get("properties") if isinstance(definition, dict) else None
+    return list(properties) if isinstance(properties, dict) else []

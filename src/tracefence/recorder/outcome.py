@@ -8,6 +8,8 @@ from typing import Any
 from tracefence.errors import Denied
 from tracefence.events.lines import FileChange, Phase, Status, TokenUsage
 
+_PLAIN_USAGE = {"input", "output", "input_tokens", "output_tokens", "total_tokens"}
+
 
 class Outcome:
     """What `with span(...) as step` gives: set on it whatever the step's end should say."""
@@ -47,10 +49,12 @@ class Outcome:
         if given is None or isinstance(given, TokenUsage):
             return given
         fields = given if isinstance(given, Mapping) else getattr(given, "__dict__", {})
-        spent = _count(fields, "input", "input_tokens", "prompt_tokens")
-        made = _count(fields, "output", "output_tokens", "completion_tokens")
+        spent = _count(fields, "input_tokens", "input", "prompt_tokens")
+        made = _count(fields, "output_tokens", "output", "completion_tokens")
         if spent is None and made is None:
             return None
+        if fields.keys() <= _PLAIN_USAGE:
+            return TokenUsage(spent or 0, made or 0)
         details = {
             **fields,
             **_details(fields, "input", "prompt"),

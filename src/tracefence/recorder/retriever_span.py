@@ -36,10 +36,12 @@ class RetrieverSpan(LiveSpan):
             self.forget()
         output = self.outcome.output
         documents = list(output) if isinstance(output, list | tuple) else [] if output is None else [output]
-        captured = draft.capture_each(documents)
+        captured = draft.walk()  # each is stored by itself, as it will turn up again in other lists
+        captured.result = [captured.use(captured.stored(document)) for document in documents]
+        captured.room -= len(documents)
         if documents:
             draft.keep("documents", captured)
-        found = captured.value[:MAX_CHUNKS]
+        found = captured.plain[:MAX_CHUNKS]
         chunks = [_chunk(document, rank) for rank, document in enumerate(found, 1)]
         return RetrieverEnd(**fields, query=self._query_preview(draft), documents=chunks)
 

@@ -7,7 +7,7 @@ from typing import Any
 from tracefence.events.codec import as_text, encode, is_reserved_key
 from tracefence.events.messages import as_message, is_message, render
 from tracefence.masking import Masker, Walk
-from tracefence.recorder.memo import Memo, Track
+from tracefence.recorder.memo import Memo
 from tracefence.recorder.objects import conversion_of, placeholder, without_data_url, without_inline_file
 from tracefence.store.content import History, Stored, plain
 
@@ -20,74 +20,90 @@ SHORT_HISTORY = 2  # up to here, naming each message is cheaper than a history l
 
 
 class Snapshot(Walk):
-    """`parts` collects the stored values that the results name, and `cut` says that a limit was hit."""
+    """The walk over one value, and afterwards its result, which any number of events can use."""
 
-    def __init__(self, masker: Masker, memo: Memo) -> None:
-        super().__init__(masker, memo.masking)
+    result: Any = None
+    cut = False  # whether a limit was met
+    has_messages = False
+    room = MAX_ITEMS
+
+    def __init__(self, masker: Masker, memo: Memo, ancestors: set[int] | None = None) -> None:
+        Walk.__init__(self, masker, memo.masking)
+        self.parts: list[Stored] = []  # the stored values that the result names
         self._memo = memo
-        self._ancestors: set[int] = set()
-        self._room = MAX_ITEMS
-        self.parts: list[Stored] = []
-        self.cut = False
-        self.has_messages = False
+        self._ancestors = set() if ancestors is None else ancestors
+
+    @property
+    def plain(self) -> Any:
+        """The result, with each reference replaced by its value."""
+        return plain(self.result) if self.parts else self.result
 
     def text(self, text: str) -> str:
-        return super().text(text if text.isascii() else _well_formed(text))
+        return Walk.text(self, text if text.isascii() else _well_formed(text))
 
     def string(self, text: str) -> Any:
         if len(text) < LONG_TEXT:
             return self.text(text)
         stored = self._memo.strings.get(text)
         if stored is None:
-            inner = self._inner()
-            stored = inner.store(inner.text(without_data_url(text)))
+            inner = Snapshot(self.masker, self._memo)
+            stored = inner.store(inner.text(without_data_url(text) if text.startswith("data:") else text))
             self._memo.remember_string(text, stored)
         return self.use(stored)
 
     def integer(self, number: int) -> Any:
         if -(2**63) <= number < 2**63:
-            return super().integer(number)
+            return Walk.integer(self, number)
         bits = number.bit_length()
         return self.text(str(number)) if bits < 2000 else f"<int of {bits} bits>"
 
     def key(self, key: Any) -> Any:
         if type(key) is not str:
-            return as_text(plain(self._inner_value(key))) or "null"
-        masked = super().key(key)
+            inner = Snapshot(self.masker, self._memo, self._ancestors)
+            inner.result = inner.value(key)
+            self.kinds |= inner.kinds
+            return as_text(inner.plain) or "null"
+        masked = Walk.key(self, key)
         return "$" + masked if key[:1] == "$" and is_reserved_key(key) else masked
 
     def mapping(self, mapping: dict[Any, Any]) -> Any:
-        identity = id(mapping)
-        if stand_in := self._enter(identity):
-            return stand_in
+        identity, ancestors, size = id(mapping), self._ancestors, len(mapping)
+        if identity in ancestors or len(ancestors) >= MAX_DEPTH:
+            return self._dead_end(identity)
+        if "data" in mapping or "base64" in mapping:
+            mapping = without_inline_file(mapping)
+        if size > self.room >> 1:
+            size = self._cut_short()
+            mapping = dict(islice(mapping.items(), size)) | {"...": f"<{len(mapping) - size} more>"}
+        self.room -= size
+        ancestors.add(identity)
         try:
-            if "data" in mapping or "base64" in mapping:
-                mapping = without_inline_file(mapping)
-            if left_out := self._spend(len(mapping)):
-                mapping = dict(islice(mapping.items(), len(mapping) - left_out)) | {
-                    "...": f"<{left_out} more>"
-                }
-            return super().mapping(mapping.copy())  # another thread may be changing it
+            return Walk.mapping(self, mapping)
         finally:
-            self._ancestors.discard(identity)
+            ancestors.discard(identity)
 
     def sequence(self, items: list[Any]) -> Any:
-        identity = id(items)
-        if stand_in := self._enter(identity):
-            return stand_in
+        identity, ancestors, size = id(items), self._ancestors, len(items)
+        if identity in ancestors or len(ancestors) >= MAX_DEPTH:
+            return self._dead_end(identity)
+        ancestors.add(identity)
         try:
-            if len(items) > SHORT_HISTORY and _is_any_message(items[0]) and _is_any_message(items[-1]):
+            if size > SHORT_HISTORY and _is_any_message(items[0]) and _is_any_message(items[-1]):
                 return self.use(self.history(items))
-            if left_out := self._spend(len(items)):
-                items = [*items[: len(items) - left_out], f"<{left_out} more>"]
-            return super().sequence(items)
+            if size > self.room >> 1:
+                size = self._cut_short()
+                items = [*items[:size], f"<{len(items) - size} more>"]
+            self.room -= size
+            return Walk.sequence(self, items)
         finally:
-            self._ancestors.discard(identity)
+            ancestors.discard(identity)
 
     def other(self, value: Any) -> Any:
         convert, is_chat_message = conversion_of(type(value))  # type: ignore[arg-type]  # a type is hashable
-        if stand_in := self._enter(id(value)):
-            return stand_in
+        identity, ancestors = id(value), self._ancestors
+        if identity in ancestors or len(ancestors) >= MAX_DEPTH:
+            return self._dead_end(identity)
+        ancestors.add(identity)
         try:
             if is_chat_message:
                 return self.use(self.message(value)[1])
@@ -96,53 +112,55 @@ class Snapshot(Walk):
         except Exception:  # noqa: BLE001 - one odd object must not cost its neighbours
             return placeholder(value)
         finally:
-            self._ancestors.discard(id(value))
+            ancestors.discard(identity)
 
     def message(self, message: Any) -> tuple[Any, Stored]:
-        """A message stored whole, and the state in which it was."""
+        """The state in which a message is, and the message stored whole."""
         self.has_messages = True
         if known := self._memo.recall_message(message):
             return known
         convert, is_chat_message = conversion_of(type(message))  # type: ignore[arg-type]
         stored = self.stored(convert(message) if is_chat_message else message)
-        if not (stored.truncated and stored.length):
-            stored.length = len(render(as_message(stored.value)))
+        is_whole_dict = is_chat_message and not stored.truncated
+        stored.line = line = render(stored.value if is_whole_dict else as_message(stored.value))
+        stored.length = max(stored.length, len(line))
         return self._memo.remember_message(message, stored)
 
     def history(self, messages: list[Any]) -> History:
         """`messages`, which must not be empty, as an earlier history plus additions."""
         self.has_messages = True
         opening = self._memo.recall_opening(messages)
-        if opening and len(opening.states) == len(messages):
-            return opening.history
-        states, history = (opening.states.copy(), opening.history) if opening else ([], None)
+        if opening and len(opening[0]) == len(messages):
+            return opening[1]
+        states, history = (opening[0].copy(), opening[1]) if opening else ([], None)
         for message in messages[len(states) :]:
             state, stored = self.message(message)
             states.append(state)
             history = History(history, stored)
         assert history is not None
-        self._memo.remember_track(Track(states, history), replacing=opening)
+        self._memo.remember_track((states, history), replacing=opening)
         return history
 
     def stored(self, value: Any) -> Stored:
-        inner = self._inner()
-        snapshot = inner.value(value)
-        return snapshot if type(snapshot) is Stored else inner.store(snapshot)
+        """`value` as a stored value, however small it is."""
+        inner = Snapshot(self.masker, self._memo, self._ancestors)
+        result = inner.value(value)
+        return result if type(result) is Stored else inner.store(result)
 
     def use(self, stored: Stored) -> Stored:
         self.parts.append(stored)
-        self.kinds |= stored.kinds
-        self.cut |= stored.truncated
+        if stored.kinds:
+            self.kinds |= stored.kinds
+        if stored.truncated:
+            self.cut = True
         return stored
 
-    def store(self, snapshot: Any, encoded: bytes | None = None) -> Stored:
+    def store(self, result: Any, encoded: bytes | None = None) -> Stored:
         """All that this walk has gathered, as one stored value."""
-        encoded = encoded or encode(snapshot)
-        value = plain(snapshot) if self.parts else snapshot
+        encoded = encoded or encode(result)
+        value = plain(result) if self.parts else result
         if len(encoded) <= MAX_VALUE_BYTES:
-            stored = Stored(value, encoded, self.parts, frozenset(self.kinds), self.cut)
-            stored.length = len(value) if type(value) is str else 0
-            return stored
+            return Stored(value, encoded, self.parts.copy(), frozenset(self.kinds), self.cut)
         text = as_text(value)
         digest = hashlib.sha256(text.encode()).hexdigest()
         head = f"{text[:HEAD_CHARACTERS]}\n<cut from {len(text)} characters, sha256 {digest}>"
@@ -150,38 +168,16 @@ class Snapshot(Walk):
         stored.length = len(text)
         return stored
 
-    def restart(self) -> None:
-        """Begin on another field, with the limits fresh."""
-        self.parts, self.cut, self.has_messages, self._room = [], False, False, MAX_ITEMS
-
-    def _inner(self) -> "Snapshot":
-        inner = Snapshot(self.masker, self._memo)
-        inner._ancestors = self._ancestors
-        return inner
-
-    def _inner_value(self, value: Any) -> Any:
-        inner = self._inner()
-        snapshot = inner.value(value)
-        self.kinds |= inner.kinds
-        return snapshot
-
-    def _enter(self, identity: int) -> str | None:
-        """A stand-in, if going into this container would loop or go too deep."""
+    def _dead_end(self, identity: int) -> str:
         if identity in self._ancestors:
             return "<cycle>"
-        if len(self._ancestors) >= MAX_DEPTH:
-            self.cut = True
-            return "<too deep>"
-        self._ancestors.add(identity)
-        return None
+        self.cut = True
+        return "<too deep>"
 
-    def _spend(self, count: int) -> int:
-        """How many of `count` items there is no room for. Half is held back for neighbours."""
-        allowed = count if count <= self._room >> 1 else self._room >> 1
-        self._room -= allowed
-        if allowed < count:
-            self.cut = True
-        return count - allowed
+    def _cut_short(self) -> int:
+        """How many items a container may have. Half of the room is held back for its neighbours."""
+        self.cut = True
+        return self.room >> 1
 
 
 def _is_any_message(value: Any) -> bool:

@@ -10,11 +10,12 @@ from tracefence.events.lines import FAILED, AgentFinish, ChainEnd, ChainStart, E
 from tracefence.events.messages import gist
 from tracefence.events.times import now
 from tracefence.recorder.core import Recorder
-from tracefence.recorder.draft import Captured, Draft
+from tracefence.recorder.draft import Draft
 from tracefence.recorder.labels import NO_LABELS, Labels, current_labels, opentelemetry_trace_id
 from tracefence.recorder.memo import Memo
 from tracefence.recorder.objects import describe_error
 from tracefence.recorder.outcome import Outcome, status_of
+from tracefence.recorder.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from tracefence.recorder.model_span import Reply
@@ -57,6 +58,11 @@ class Run:
 class LiveSpan:
     """Make one, call its kind's `start`, fill in its `outcome`, then call `end`."""
 
+    name = ""  # masked, once it has started
+    start_time = ""
+    ended = False
+    _began = 0.0
+
     def __init__(
         self,
         recorder: Recorder,
@@ -71,20 +77,18 @@ class LiveSpan:
         self.run: Run = parent.run if parent else Run(self.context.trace_id)
         self.span_id = os.urandom(8).hex()
         self.raw_name = name
-        self.name = ""
         self.run_id = run_id
-        self.outcome = Outcome()
-        self.ended = False
-        self.start_time = ""
-        self._began = 0.0
         self.labels = labels
+        self.outcome = Outcome()
         self._limit = recorder.settings.output_chars
+        if parent is None:
+            recorder.masker.notice_environment()
 
     def draft(self) -> Draft:
-        return self.recorder.draft(self.run.memo)
+        return Draft(self.recorder.settings, self.recorder.masker, self.run.memo)
 
     def elapsed_ms(self) -> float:
-        return round((time.perf_counter() - self._began) * 1e3, 3)
+        return int((time.perf_counter() - self._began) * 1e6) / 1000
 
     def write(self, draft: Draft, event: Event) -> None:
         """Write an event that happened inside this span."""
@@ -97,61 +101,63 @@ class LiveSpan:
         self.ended = True
         duration = self.elapsed_ms() if duration_ms is None else duration_ms
         self.run.open.pop(self.span_id, None)
-        draft = self.draft()
-        event = self._end_event(draft, self._end_fields(draft, duration, error))
-        self.write(draft, event)
-        if self.parent is None:
-            self.recorder.end_run()
-
-    def _end_event(self, draft: Draft, fields: dict[str, Any]) -> SpanEnd:
-        raise NotImplementedError
-
-    def _identity(self) -> dict[str, Any]:
-        parent_id = self.parent.span_id if self.parent else None
-        return {
+        outcome, parent, draft = self.outcome, self.parent, self.draft()
+        fields: dict[str, Any] = {
             "trace_id": self.run.trace_id,
             "span_id": self.span_id,
-            "parent_span_id": parent_id,
+            "parent_span_id": parent.span_id if parent else None,
             "name": self.name,
+            "start_time": self.start_time,
+            "duration_ms": duration,
+            "status": "success",
+            "error": None,
         }
-
-    def _start_fields(self, draft: Draft) -> dict[str, Any]:
-        """The labels go on the root, and on a later span only where they are new."""
-        self.name = draft.label(self.raw_name)
-        fields = self._identity()
-        fields["run_id"] = self.run_id
-        labels = self.labels
-        if self.context is not (self.parent.context if self.parent else NO_LABELS):
-            labels = self.context.over(labels)
-        if labels is not NO_LABELS:
-            fields["session_id"] = draft.optional_label(labels.session_id)
-            fields["user_id"] = draft.optional_label(labels.user_id)
-            fields["tags"] = [draft.label(tag) for tag in labels.tags[:100]]
-            if labels.metadata:
-                fields["metadata"] = draft.data("metadata", draft.capture(dict(labels.metadata)), self._limit)
-        return fields
-
-    def _begin(self, draft: Draft, event: SpanStart, decision: tuple[Draft, Event] | None = None) -> None:
-        event.ts = self.start_time = self.run.now()
-        events, values = [draft.complete(event)], draft.values
-        if decision:
-            decision[1].ts = event.ts
-            events, values = [decision[0].complete(decision[1]), *events], decision[0].values + values
-        self.recorder.write(events, values, starts=True, new_run=self.parent is None)
-        self.run.open[self.span_id] = self
-        self._began = time.perf_counter()
-
-    def _end_fields(self, draft: Draft, duration: float, error: BaseException | None) -> dict[str, Any]:
-        outcome, fields = self.outcome, self._identity()
-        fields["start_time"], fields["duration_ms"] = self.start_time, duration
-        fields["status"], fields["error"] = self._verdict(draft, outcome, error)
+        if error is not None or outcome.status or outcome.error:
+            fields["status"], fields["error"] = self._verdict(draft, outcome, error)
         if outcome.replayed:
             fields["replayed"] = True
         if outcome.metadata:
             fields["metadata"] = draft.data("metadata", draft.capture(dict(outcome.metadata)), self._limit)
         for name, value in outcome.details.items():
             draft.keep(name, draft.capture(value))
+        self.write(draft, self._end_event(draft, fields))
+        if parent is None:
+            self.recorder.end_run()
+
+    def _end_event(self, draft: Draft, fields: dict[str, Any]) -> SpanEnd:
+        raise NotImplementedError
+
+    def _start_fields(self, draft: Draft) -> dict[str, Any]:
+        """The labels go on the root, and on a later span only where they are new."""
+        parent, labels = self.parent, self.labels
+        self.name = draft.label(self.raw_name) or "unnamed"
+        fields: dict[str, Any] = {
+            "trace_id": self.run.trace_id,
+            "span_id": self.span_id,
+            "parent_span_id": parent.span_id if parent else None,
+            "name": self.name,
+            "run_id": self.run_id,
+        }
+        if self.context is not (parent.context if parent else NO_LABELS):
+            labels = self.context.over(labels)
+        if labels is not NO_LABELS:
+            fields["session_id"] = draft.label(labels.session_id)
+            fields["user_id"] = draft.label(labels.user_id)
+            fields["tags"] = [draft.label(tag) for tag in labels.tags[:100] if tag is not None]
+            if labels.metadata:
+                fields["metadata"] = draft.data("metadata", draft.capture(dict(labels.metadata)), self._limit)
         return fields
+
+    def _begin(self, draft: Draft, event: SpanStart, decision: Event | None = None) -> None:
+        """`draft.values` has the values that `decision` names too."""
+        event.ts = self.start_time = self.run.now()
+        events = [draft.complete(event)]
+        if decision:
+            decision.ts = event.ts
+            events.insert(0, decision)
+        self.recorder.write(events, draft.values, starts=True, new_run=self.parent is None)
+        self.run.open[self.span_id] = self
+        self._began = time.perf_counter()
 
     def _verdict(self, draft: Draft, outcome: Outcome, error: BaseException | None) -> tuple[Any, str | None]:
         """The status and the error's text. The traceback is kept once, where the error was first seen."""
@@ -197,7 +203,7 @@ class ChainSpan(LiveSpan):
         if self.parent is None:
             event.question = draft.gist("question", captured, "user")
 
-    def _preview(self, draft: Draft, field: str, captured: Captured, role: str) -> Any:
+    def _preview(self, draft: Draft, field: str, captured: Snapshot, role: str) -> Any:
         """Messages have their previews on the model and tool lines, so a node only names them."""
         if not captured.has_messages:
             return draft.data(field, captured, self._limit)
@@ -209,7 +215,9 @@ class ChainSpan(LiveSpan):
     def _write_finish(self, output: Any, thought: Any) -> None:
         draft = self.draft()
         answer = draft.capture(output)
-        answer = answer._replace(snapshot=gist(answer.value, "assistant"), parts=[])
+        answer.result, answer.parts = gist(answer.plain, "assistant"), []
+        if len(answer.result) > self._limit:
+            answer.result = answer.use(answer.store(answer.result))
         event = AgentFinish(
             trace_id=self.run.trace_id,
             span_id=self.span_id,

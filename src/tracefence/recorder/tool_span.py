@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
-from tracefence.events.lines import FAILED, AgentAction, FileChange, SpanEnd, ToolEnd, ToolLateEnd, ToolStart
+from tracefence.events.lines import (
+    FAILED,
+    AgentAction,
+    Event,
+    FileChange,
+    SpanEnd,
+    ToolEnd,
+    ToolLateEnd,
+    ToolStart,
+)
+from tracefence.masking.declared import recognise_renamed
 from tracefence.recorder.draft import MAX_PATH, Draft
 from tracefence.recorder.outcome import Outcome
 from tracefence.recorder.spans import LiveSpan, Run
@@ -36,12 +46,13 @@ class ToolSpan(LiveSpan):
             self.call_id = request.call_id
         if not isinstance(arguments, dict):
             arguments = {} if arguments is None else {"input": arguments}
+        recognise_renamed(str(self.raw_name), arguments)
         draft = self.draft()
         self._arguments = draft.capture_arguments(str(self.raw_name), dict(arguments))
         event = ToolStart(**self._start_fields(draft), **self._call_fields(draft), inferred=inferred)
         if self.parent is None:
             event.question = draft.gist("question", self._arguments, "user")
-        self._begin(draft, event, self._action(request) if request else None)
+        self._begin(draft, event, self._action(request, draft, event) if request else None)
 
     def time_out(self, message: str) -> None:
         """End the span while the tool may still be running. Its real end is then written as a late one."""
@@ -71,6 +82,7 @@ class ToolSpan(LiveSpan):
 
     def _end_event(self, draft: Draft, fields: dict[str, Any]) -> SpanEnd:
         outcome = self.outcome
+        self.recorder.masker.notice_environment()  # the tool may have loaded a secret
         output = draft.capture(outcome.output)
         event = ToolEnd(
             **fields,
@@ -78,7 +90,7 @@ class ToolSpan(LiveSpan):
             tool_output=draft.text("tool_output", output, self._limit),
             token_usage=outcome.usage(),
             phases=outcome.phases,
-            files=self._files(draft),
+            files=self._files(draft) if outcome.files else [],
         )
         if output.kinds:
             event.masked_in_output = sorted(output.kinds)
@@ -91,8 +103,8 @@ class ToolSpan(LiveSpan):
     def _call_fields(self, draft: Draft) -> dict[str, Any]:
         return {
             "tool": self.name,
-            "tool_version": draft.optional_label(self.version),
-            "tool_call_id": draft.optional_label(self.call_id),
+            "tool_version": draft.label(self.version),
+            "tool_call_id": draft.label(self.call_id),
             "tool_input": draft.data("tool_input", self._arguments, self._limit),
         }
 
@@ -102,23 +114,22 @@ class ToolSpan(LiveSpan):
             for change in self.outcome.files
         ]
 
-    def _action(self, request: Request) -> tuple[Draft, AgentAction]:
+    def _action(self, request: Request, start_draft: Draft, start: ToolStart) -> Event:
         draft, reply = self.draft(), request.reply
         captured = draft.capture(request.thought)
         if reply and reply.kinds and request.thought:  # it was masked with the reply
-            captured = captured._replace(
-                kinds=frozenset(k for k in reply.kinds if f"[{k}:" in request.thought)
-            )
-        thought = draft.text("thought", captured, self.recorder.settings.thought_chars)
-        return draft, AgentAction(
-            trace_id=self.run.trace_id,
-            span_id=self.span_id,
-            tool=self.name,
+            captured.kinds.update(kind for kind in reply.kinds if f"[{kind}:" in request.thought)
+        action = AgentAction(
+            trace_id=start.trace_id,
+            span_id=start.span_id,
+            tool=start.tool,
             tool_input=draft.data("tool_input", self._arguments, self._limit),
-            thought=thought or None,
+            thought=draft.text("thought", captured, self.recorder.settings.thought_chars) or None,
             decided_by=reply.span_id if reply else None,
             decision_ms=reply.duration_ms if reply else None,
         )
+        start_draft.values += draft.values
+        return draft.complete(action)
 
 
 def claim(run: Run, tool: Any, call_id: Any, arguments: Any = None) -> Request | None:

@@ -76,6 +76,8 @@ def _overlay(settings: Settings, values: dict[str, Any], origin: str, base: Path
 
     def build(kind: type, value: Any) -> Any:
         if kind is Path:
+            if not str(value).strip():
+                raise ValueError('the path is empty. Write "." for this folder')
             return base / Path(value).expanduser()
         return kind.parse(value)  # type: ignore[attr-defined]  # Size, Duration and the like
 

@@ -12,7 +12,7 @@ from tracefence.events.lines import Content
 class Stored(dict[str, str]):
     """A masked value with a line of its own. Being the dict {"$content": hash}, it encodes as a reference."""
 
-    __slots__ = ("encoded", "hash", "kinds", "length", "parts", "truncated", "value")
+    __slots__ = ("encoded", "hash", "kinds", "length", "line", "parts", "truncated", "value")
 
     def __init__(
         self, value: Any, encoded: bytes, parts: Sequence["Stored"], kinds: frozenset[str], truncated: bool
@@ -22,7 +22,8 @@ class Stored(dict[str, str]):
         self.parts = parts
         self.kinds = kinds
         self.truncated = truncated
-        self.length = 0  # as text, before any cut
+        self.length = 0  # as text, if it is a message or was cut
+        self.line = ""  # a message as a line of a transcript
         self[REFERENCE] = self.hash = content_hash(encoded)
 
 
@@ -33,9 +34,11 @@ class History(Stored):
 
     def __init__(self, base: "History | None", last: Stored) -> None:
         self.base, self.last = base, last
-        self.kinds = base.kinds | last.kinds if base else last.kinds
-        self.truncated = last.truncated or bool(base and base.truncated)
-        self.length = last.length + (base.length + 1 if base else 0)
+        if base is None:
+            self.kinds, self.truncated, self.length = last.kinds, last.truncated, last.length
+        else:
+            self.kinds = base.kinds | last.kinds if last.kinds else base.kinds
+            self.truncated, self.length = base.truncated or last.truncated, base.length + 1 + last.length
         self[REFERENCE] = self.hash = history_hash(base.hash if base else None, last.hash)
 
     def after(self, known: Iterable[str] = ()) -> tuple["History | None", list[Stored]]:
@@ -52,7 +55,7 @@ def plain(snapshot: Any) -> Any:
     """A snapshot with each reference replaced by the value that it stands for."""
     kind = type(snapshot)
     if kind is dict:
-        return {key: plain(item) for key, item in snapshot.items()}
+        return {key: item if type(item) is str else plain(item) for key, item in snapshot.items()}
     if kind is list:
         return [plain(item) for item in snapshot]
     if kind is History:
@@ -71,6 +74,7 @@ def add_content_lines(values: Iterable[Stored], written: set[str], lines: list[A
             items = [message.hash for message in messages]
             lines.append(Content(ts=ts, hash=stored.hash, base=base.hash if base else None, items=items))
         else:
-            add_content_lines(stored.parts, written, lines, ts)
+            if stored.parts:
+                add_content_lines(stored.parts, written, lines, ts)
             lines.append(Content(ts=ts, hash=stored.hash, value=msgspec.Raw(stored.encoded)))
         written.add(stored.hash)

@@ -12,7 +12,7 @@ from tracefence.errors import LogError
 from tracefence.store import locks
 
 COMPRESSED = ".zst"
-BLOCK_SIZE = 4 * 1024**2
+BLOCK_SIZE = 256 * 1024  # stays in the processor's cache
 MAX_LINE_SIZE = 64 * 1024**2
 
 _NAME = re.compile(r"\d{8}T\d{6}Z-(?P<writer>[0-9a-f]{16})-(?P<number>\d+)\.jsonl")

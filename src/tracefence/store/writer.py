@@ -40,6 +40,7 @@ class Writer:
             "settings": described,
         }
         self._housekeeper = Housekeeper(settings)
+        self._size_limit = int(settings.segment_size)
         self._strict = settings.write == "strict"
         self._mutex = threading.RLock()
         self._busy = False
@@ -48,7 +49,7 @@ class Writer:
         self._fd: int | None = None
         self._number = -1
         self._size = self._events = 0
-        self._deadline = self._next_inspection = 0.0
+        self._deadline = self._next_look = 0.0
         self._written: set[str] = set()
         self._gap: Gap | None = None
         self._warned: set[str] = set()
@@ -91,16 +92,15 @@ class Writer:
                 self.append(())
             if self._fd is not None and not self._busy:
                 self._end_segment()
-                locks.release(self._fd)
-                self._fd = None
+                self._let_go()
         self._housekeeper.stop()
 
     def _append(self, events: Sequence[Line], values: Sequence[Stored], new_run: bool) -> str | None:
         try:
-            self._prepare_segment(new_run)
+            if new_run or self._gap or self._size >= self._size_limit or time.monotonic() >= self._next_look:
+                self._prepare_segment()
             lines: list[Line] = []
-            if values:
-                add_content_lines(values, self._written, lines, events[0].ts)
+            add_content_lines(values, self._written, lines, events[0].ts if values else "")
             lines += events
             self._write(lines)
         except OSError as error:
@@ -110,15 +110,13 @@ class Writer:
         self._events += len(events)
         return None
 
-    def _prepare_segment(self, new_run: bool) -> None:
-        clock = time.monotonic()
-        if self._fd is not None and (new_run or clock >= self._next_inspection):
-            self._next_inspection = clock + 1
-            if os.fstat(self._fd).st_nlink == 0:
-                self.lose(self._events, "the open segment was deleted")
-                locks.release(self._fd)
-                self._fd = None
-        if self._fd is None or (self._size and (clock >= self._deadline or self._is_full())):
+    def _prepare_segment(self) -> None:
+        """Runs for each new run, each second, and whenever the segment is closed, full or has a gap."""
+        clock, self._next_look = time.monotonic(), 0
+        if self._fd is not None and os.fstat(self._fd).st_nlink == 0:
+            self.lose(self._events, "the open segment was deleted")
+            self._let_go()
+        if self._fd is None or (self._size and (clock >= self._deadline or self._size >= self._size_limit)):
             self._open_segment()
         if not self._size:
             self._write([SegmentStart(ts=now(), segment=self._number, **self._header)])
@@ -126,9 +124,12 @@ class Writer:
             self._gap.ts = now()
             self._write([self._gap])
             self._gap = None
+        self._next_look = min(clock + 1, self._deadline)
 
-    def _is_full(self) -> bool:
-        return self._size >= self._settings.segment_size
+    def _let_go(self) -> None:
+        if self._fd is not None:
+            locks.release(self._fd)
+        self._fd, self._next_look = None, 0
 
     def _open_segment(self) -> None:
         """Lock the new segment before letting go of the old, so that the writer never looks dead."""
@@ -156,14 +157,15 @@ class Writer:
         size, seq, prev = self._size, self._seq, self._prev
         encoded: list[bytes] = []
         try:
-            for line in lines:
-                line.seq, line.prev = seq + len(encoded), prev
-                encoded.append(encode(line))
-                prev = line_hash(encoded[-1])
-            data = rest = b"\n".join([*encoded, b""])
-            while rest:
-                rest = rest[os.write(self._fd, rest) :]
-            self._size, self._seq, self._prev = size + len(data), seq + len(lines), prev
+            for number, line in enumerate(lines, seq):
+                line.seq, line.prev = number, prev
+                encoded.append(data := encode(line))
+                prev = line_hash(data)
+            data = b"\n".join(encoded) + b"\n" if lines else b""
+            done = os.write(self._fd, data)
+            while done < len(data):
+                done += os.write(self._fd, data[done:])
+            self._size, self._seq, self._prev = size + done, seq + len(lines), prev
         except BaseException:
             self._keep_whole_lines(lines, encoded, size, seq)
             raise
@@ -189,5 +191,4 @@ class Writer:
             try:
                 os.ftruncate(self._fd, size)
             except OSError:  # leave the torn line as this segment's last
-                locks.release(self._fd)
-                self._fd = None
+                self._let_go()

@@ -126,8 +126,8 @@ class Reader:
         return Follower(Path(self.source.location), from_start, on_problem).follow()
 
     def masked_under_other_keys(self, value: str) -> list[str]:
-        """If `value` is one that gets masked, the segments in which its mask cannot be recognised."""
-        if self.masker.text(value)[0] == value:
+        """If `value` may be a person's, the segments in which its mask cannot be recognised."""
+        if self.masker.text(value)[0] == value and sum(map(str.isdigit, value)) < 6:
             return []
         return [
             name

@@ -154,7 +154,11 @@ class Trace:
     @property
     def question(self) -> str | None:
         """A preview of what the run was asked."""
-        return next(filter(None, (root.field("question") for root in self.roots)), None)
+        if asked := next(filter(None, (root.field("question") for root in self.roots)), None):
+            return str(asked)
+        # A streamed run that was killed never learned its input.
+        first = next((span for span in self.of_kind("llm") if span.start), None)
+        return (gist(first.input, "user")[:1000] or None) if first else None
 
     @property
     def answer(self) -> str | None:
