@@ -9,6 +9,7 @@ import click
 from tracefence.cli.progress import progress_bar
 from tracefence.cli.screen import complain
 from tracefence.log import Log, open_log
+from tracefence.settings.shipping import parse_url
 from tracefence.store.query import STATUSES
 
 Command = Callable[..., Any]
@@ -25,8 +26,34 @@ _FILTERS = {
     "tag": ("TAG", "Runs with this tag."),
 }
 
-dir_option = click.option("--dir", "folder", metavar="PATH", help="The log folder.  [default: ./.tracefence]")
+_WORK_ON_A_CLUSTER = "ls show export check why search stats diff view verify seal audit prune".split()  # noqa: SIM905
+
+_folder_option = click.option(
+    "--dir", "folder", metavar="PATH", help="The log folder.  [default: ./.tracefence]"
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines and nothing else.")
+
+
+def dir_option(command: Command) -> Command:
+    """Gives the command the `folder` to open, which is a URL where the log is read from a cluster."""
+
+    @_folder_option
+    @click.option(
+        "--from",
+        "cluster",
+        metavar="URL",
+        hidden=command.__name__ not in _WORK_ON_A_CLUSTER,
+        help="The Elasticsearch or OpenSearch cluster that the log was shipped to, in place of --dir.",
+    )
+    @functools.wraps(command)
+    def with_place(folder: str | None, cluster: str | None, **options: Any) -> None:
+        if cluster is not None and command.__name__ not in _WORK_ON_A_CLUSTER:
+            raise click.UsageError(f"`{command.__name__}` works on a log folder, and cannot take --from.")
+        if cluster is not None and folder is not None:
+            raise click.UsageError("Give either --dir or --from, not both.")
+        command(folder=folder if cluster is None else parse_url(cluster), **options)
+
+    return with_place
 
 
 def reads_log(command: Command) -> Command:

@@ -5,6 +5,7 @@ from tracefence.cli.progress import progress_bar
 from tracefence.cli.screen import Screen, print_json
 from tracefence.events.text import plural, size
 from tracefence.log import open_log
+from tracefence.settings.shipping import Url
 from tracefence.store.retention import Removal
 
 MAX_ROWS = 20  # of each action
@@ -35,6 +36,8 @@ def prune(
 
     The rules default to those in tracefence.toml. Only closed segments go, oldest first, and each leaves
     a tombstone. The exit status is 1 if a segment had to be held back.
+
+    With --from, a cluster's daily indices go, by the --keep and --archive that are given here.
     """
     with progress_bar("Pruning") as progress, open_log(folder) as log:
         removals = log.prune(
@@ -43,18 +46,25 @@ def prune(
     if as_json:
         print_json(removals)
     else:
-        _show(removals, dry_run)
+        _show(removals, dry_run, is_cluster=isinstance(folder, Url))
     raise SystemExit(1 if any(removal.action == "held" for removal in removals) else 0)
 
 
-def _show(removals: list[Removal], dry_run: bool) -> None:
+def _indices(count: int) -> str:
+    return "1 index" if count == 1 else f"{count:,} indices"
+
+
+def _show(removals: list[Removal], dry_run: bool, is_cluster: bool) -> None:
     screen = Screen()
     if not removals:
-        screen.line("Nothing to remove: every closed segment is within the rules.")
+        screen.line(
+            f"Nothing to remove: every {'day' if is_cluster else 'closed segment'} is within the rules."
+        )
     for action in _WOULD:
         if own := [removal for removal in removals if removal.action == action]:
             verb = (_WOULD[action] if dry_run else action).capitalize()
-            total = f" {plural(len(own), 'segment')}, {size(sum(removal.bytes for removal in own))}"
+            count = _indices(len(own)) if is_cluster else plural(len(own), "segment")
+            total = f" {count}, {size(sum(removal.bytes for removal in own))}"
             screen.line((verb, "warn" if action == "held" else "bold"), total)
             for removal in own[:MAX_ROWS]:
                 screen.paragraph(removal.reason or removal.rule, f"  {removal.segment}  ", style="dim")

@@ -9,7 +9,7 @@ from tracefence.settings.analysis import CheckSettings, Price
 from tracefence.settings.guard import GuardSettings
 from tracefence.settings.masking import MaskingSettings
 from tracefence.settings.retention import Keep
-from tracefence.settings.shipping import ShippingSettings
+from tracefence.settings.shipping import ShippingSettings, Url
 from tracefence.settings.types import Duration, Size, Table
 
 Characters = Annotated[int, msgspec.Meta(ge=1)]
@@ -30,7 +30,7 @@ class Settings(Table, frozen=True):
     keep: Keep | None = None
     max_size: Size | None = None
     archive: Path | None = None
-    ship: str | None = None
+    ship: Url | None = None
     shipping: ShippingSettings = ShippingSettings()
     check: CheckSettings = CheckSettings()
     prices: dict[str, Price] = msgspec.field(default_factory=dict)
@@ -53,4 +53,4 @@ class Settings(Table, frozen=True):
 def _plain(value: Any) -> Any:
     if isinstance(value, int | float):
         return value + 0  # drops the subclass
-    return str(value) if isinstance(value, Path | Keep) else getattr(value, "__name__", type(value).__name__)
+    return str(value) if isinstance(value, Path | str) else getattr(value, "__name__", type(value).__name__)

@@ -42,7 +42,7 @@ class Checkpoint:
     def advance(self, progress: Mapping[str, Sent]) -> dict[str, Sent]:
         """Add `progress`, durably, and return the whole. It never moves back, so shippers may race.
 
-        A shipper calls this with nothing as it starts: from then on, retention waits for it.
+        From the first call on, retention waits for this destination.
         """
         folder = self.path.parent
         with locks.locked(folder / _LOCK_NAME):
@@ -61,7 +61,10 @@ class Backlog:
         self._saved = {path: saved for path in folder.glob("shipped-*.json") if (saved := _read(path))}
         if configured:
             checkpoint = Checkpoint(folder, configured)
-            self._saved.setdefault(checkpoint.path, _Saved(checkpoint.destination, {}))
+            # Indices under a prefix of the user's own are a destination named "URL/prefix-*".
+            urls = {re.sub(r"/[^/]+-\*$", "", saved.destination) for saved in self._saved.values()}
+            if checkpoint.destination not in urls:
+                self._saved[checkpoint.path] = _Saved(checkpoint.destination, {})
 
     @property
     def has_destinations(self) -> bool:
@@ -73,6 +76,11 @@ class Backlog:
             if not saved.segments.get(segment_name, Sent()).complete:
                 return f"{saved.destination} ({path.name})"
         return None
+
+
+def checkpoints_in(folder: Path) -> list[Checkpoint]:
+    saved = filter(None, map(_read, folder.glob("shipped-*.json")))
+    return [Checkpoint(folder, name) for name in sorted(one.destination for one in saved)]
 
 
 def _read(path: Path) -> _Saved | None:

@@ -1,0 +1,1 @@
+"""The log as OpenTelemetry spans, sent over OTLP/HTTP."""

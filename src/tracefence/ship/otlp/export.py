@@ -1,0 +1,111 @@
+"""An OTLP/HTTP receiver as a destination."""
+
+import base64
+import gzip
+from collections.abc import Callable, Iterable, Sequence
+
+from google.protobuf import json_format  # type: ignore[import-untyped]
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+
+from tracefence.errors import TracefenceError
+from tracefence.events.codec import encode
+from tracefence.events.lines import Tombstone
+from tracefence.events.text import plural
+from tracefence.settings.shipping import ShippingSettings
+from tracefence.ship.destination import Record, Refusal, TooLarge
+from tracefence.ship.http import Server
+from tracefence.ship.otlp.environment import read_environment
+from tracefence.ship.otlp.spans import OtlpSpans
+from tracefence.ship.patience import Unavailable
+
+_RETRYABLE = (429, 502, 503, 504)
+
+
+class OtlpDestination:
+    def __init__(self, url: str | None, settings: ShippingSettings, report: Callable[[str], None]) -> None:
+        self._exporting = exporting = read_environment(url, settings)
+        self.url = self.name = exporting.url
+        self.rejected = 0
+        self._server = Server(exporting.url, exporting.headers, exporting.tls, exporting.timeout)
+        self._report = report
+
+    def prepare(self) -> None:
+        """A receiver needs nothing."""
+
+    def translator(self, following: bool) -> OtlpSpans:
+        return OtlpSpans(self._exporting)
+
+    def pruned(self, tombstones: Iterable[Tombstone]) -> list[Record]:
+        return []
+
+    def post(self, records: Sequence[Record]) -> list[Refusal]:
+        request = _merged(records)
+        body = _as_json(request) if self._exporting.as_json else request.SerializeToString()
+        headers = {
+            "Content-Type": "application/json" if self._exporting.as_json else "application/x-protobuf"
+        }
+        if self._exporting.gzip:
+            body, headers["Content-Encoding"] = gzip.compress(body, 3), "gzip"
+        reply = self._server.request("POST", "", body, headers)
+        if reply.status < 300:
+            self._read_success(reply.body)
+            return []
+        said = self._server.quote(bytes(byte for byte in reply.body[:2000] if byte >= 32))  # may be protobuf
+        answer = f"answered {reply.status}" + f": {said}" * bool(said)
+        if reply.status in _RETRYABLE:
+            raise Unavailable(f"{self.url} {answer}", reply.retry_after)
+        if reply.status == 413:
+            raise TooLarge
+        if reply.status == 400 or reply.status >= 500:
+            return [Refusal(record, f"the receiver {answer}") for record in records]
+        is_login = reply.status in (401, 403)
+        advice = "OTEL_EXPORTER_OTLP_HEADERS" if is_login else "the URL: OTLP/HTTP is often on port 4318"
+        raise TracefenceError(f"{self.url} {answer}. Check {advice}.")
+
+    def settle(self) -> None:
+        """A receiver needs nothing."""
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _read_success(self, body: bytes) -> None:
+        response = ExportTraceServiceResponse()
+        try:
+            if body.lstrip().startswith(b"{"):
+                json_format.Parse(body, response, ignore_unknown_fields=True)
+            elif body.strip().upper() != b"OK":
+                response.ParseFromString(body)
+        except (DecodeError, json_format.ParseError, UnicodeDecodeError):
+            # A tracing UI answers 200, with its front page, to any path.
+            raise TracefenceError(
+                f"{self.url} does not answer like an OTLP receiver. Is that its port?"
+            ) from None
+        if count := response.partial_success.rejected_spans:
+            self.rejected += count
+            said = self._server.quote(response.partial_success.error_message)
+            self._report(f"{self.url} rejected {plural(count, 'span')} for good: {said}.")
+
+
+def _merged(records: Sequence[Record]) -> ExportTraceServiceRequest:
+    """Each record is a whole request for one span. Here those of one process share its description."""
+    request = ExportTraceServiceRequest()
+    for one in ExportTraceServiceRequest.FromString(b"".join(r.payload for r in records)).resource_spans:
+        if request.resource_spans and request.resource_spans[-1].resource == one.resource:
+            request.resource_spans[-1].scope_spans[0].spans.extend(one.scope_spans[0].spans)
+        else:
+            request.resource_spans.append(one)
+    return request
+
+
+def _as_json(request: ExportTraceServiceRequest) -> bytes:
+    """OTLP's JSON differs from protobuf's own: ids are hex, and enums are numbers."""
+    data = json_format.MessageToDict(request, use_integers_for_enums=True)
+    for resource in data["resourceSpans"]:
+        for span in resource["scopeSpans"][0]["spans"]:
+            for name in span.keys() & {"traceId", "spanId", "parentSpanId"}:
+                span[name] = base64.b64decode(span[name]).hex()
+    return encode(data)
