@@ -107,9 +107,10 @@ def time_pages(folder):
     }
     with serving(folder) as viewer:
         viewer.get("/", **{"x-refresh": "1"})  # as a browser does, which loads the prices
+        print(f"  {viewer.peak_megabytes():.0f} MB with the prices")
         for name, paths in pages.items():
             report(name, [viewer.get(path) for path in paths])
-        print(f"  {viewer.peak_megabytes():.0f} MB at most so far, with prices")
+        print(f"  {viewer.peak_megabytes():.0f} MB at most so far")
         report("list, a user with no runs", [viewer.get("/?user=nobody")])
         report("overview", [viewer.get("/overview")])
         print(f"  {viewer.peak_megabytes():.0f} MB at most")
@@ -126,6 +127,8 @@ def time_long_trace():
             began = time.perf_counter()
             page.goto(viewer.address(path))
             report("  until the browser has it all", [(time.perf_counter() - began) * 1000])
+            painted = "performance.getEntriesByName('first-contentful-paint')[0].startTime"
+            report("  until it shows the first rows", [page.evaluate(painted)])
             for pixels in (60, 1200):
                 frames = page.evaluate(SCROLL, pixels)
                 print(

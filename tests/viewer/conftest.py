@@ -4,20 +4,24 @@ import threading
 
 import pytest
 import urllib3
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 import tracefence
 from tests.viewer.browser import launch
 from tracefence.viewer.server import Viewer
 
+PATIENCE = 20_000  # milliseconds; only a busy machine needs them
+
+expect.set_options(timeout=PATIENCE)
+
 
 @pytest.fixture
 def serve():
-    """Starts a viewer of ./.tracefence."""
+    """Starts a viewer, by default of ./.tracefence."""
     started = []
 
-    def serve(**options):
-        log = tracefence.open_log()
+    def serve(place=None, **options):
+        log = tracefence.open_log(place)
         viewer = Viewer(log, **{"port": 0} | options)
         thread = threading.Thread(target=viewer.serve)
         thread.start()
@@ -47,8 +51,8 @@ def get(viewer):
     return get
 
 
-# Playwright keeps an event loop running in this thread, so it must not outlive the module that uses it.
-@pytest.fixture(scope="module")
+# Playwright keeps an event loop running in this thread, so it must not outlive the tests that use it.
+@pytest.fixture(scope="package")
 def browser():
     if not (shutil.which("chromium") or os.environ.get("CI")):
         pytest.skip("needs Chromium")
@@ -67,7 +71,7 @@ def visit(browser, viewer):
             **{"locale": "en-US", "viewport": {"width": 1280, "height": 720}} | options
         )
         contexts.append(context)
-        context.set_default_timeout(15_000)
+        context.set_default_timeout(PATIENCE)
         page = context.new_page()
         own = (path, "data:") if is_file else viewer.origin + "/"
         page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))

@@ -7,28 +7,26 @@ from tests.support import raw_log
 from tests.viewer.runs import record_plain
 from tracefence.errors import TracefenceError
 
-PATHS = [
-    "/",
-    "/overview",
-    "/compare",
-    "/pulse",
-    "/static/viewer.js",
-    "/runs/{}",
-    "/runs/{}/pane",
-    "/runs/{}/export",
-]
 
+def test_every_address_needs_the_token(recording, viewer, get):
+    run = f"/runs/{record_plain('the question')}"
 
-@pytest.mark.parametrize("path", PATHS)
-def test_every_address_needs_the_token(recording, viewer, get, path):
-    path = path.format(record_plain("the question"))
-
-    for suffix in ("", "?token=", "?token=wrong", "?token=%E4%B8%AD"):
-        refused = urllib3.request("GET", viewer.origin + path + suffix)
-        assert refused.status == 401
-        assert b"the question" not in refused.data
-        assert "set-cookie" not in refused.headers
-    assert get(path).status == 200
+    for path in (
+        "/",
+        "/overview",
+        "/compare",
+        "/pulse",
+        "/static/viewer.js",
+        run,
+        f"{run}/pane",
+        f"{run}/export",
+    ):
+        for suffix in ("", "?token=", "?token=wrong", "?token=%E4%B8%AD"):
+            refused = urllib3.request("GET", viewer.origin + path + suffix)
+            assert refused.status == 401, path
+            assert b"the question" not in refused.data
+            assert "set-cookie" not in refused.headers
+        assert get(path).status == 200, path
 
 
 def test_the_token_is_traded_for_a_cookie_that_scripts_cannot_read(viewer):
@@ -65,6 +63,13 @@ def test_the_address_for_the_browsers_command_line_works_once(viewer):
 )
 def test_other_hosts_and_origins_are_refused_even_with_the_token(get, headers, status):
     assert get("/", **headers).status == status
+
+
+def test_on_every_address_it_answers_to_addresses_and_the_machines_name_only(viewer, get):
+    viewer.access._host = "0.0.0.0"  # as after --host, while the test stays on loopback
+
+    hosts = ("192.0.2.7:7433", socket.gethostname(), "other.test")
+    assert [get("/", host=host).status for host in hosts] == [200, 200, 403]
 
 
 def test_it_only_reads(recording, get):

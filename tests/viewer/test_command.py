@@ -36,6 +36,19 @@ def test_view_prints_an_address_that_works_and_stops_quietly():
     assert not Path(".tracefence").exists()
 
 
+def test_ctrl_c_does_not_wait_for_a_page_that_is_still_being_made(recording):
+    record_plain("hello")
+    Path("tracefence.toml").write_text('[check]\nrules = ["endless.py"]\n')
+    rule = "import time, tracefence\nendless = tracefence.rule('endless')(lambda case: time.sleep(600))\n"
+    Path("endless.py").write_text(rule)
+
+    with viewing("--no-browser") as (process, url):
+        begun = urllib3.request("GET", f"{url}&q=hello", preload_content=False)
+        assert b"<!doctype html>" in begun.read(100)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=30) == 130
+
+
 def test_view_opens_the_named_run_in_the_browser(recording, tmp_path):
     trace_id = record_plain("the one")
     browser = tmp_path / "browser"

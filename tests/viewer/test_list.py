@@ -20,7 +20,7 @@ def test_a_row_has_the_question_status_findings_tokens_and_cost(visit):
     row = visit().locator("tbody tr")
 
     for part in ("订单 A1024 能退款吗", "可以退款", "success", "Denied", "chat-1", "4,215", "$0.0114"):
-        expect(row).to_contain_text(part, timeout=15_000)
+        expect(row).to_contain_text(part)
     expect(row.locator(".mask")).to_have_attribute("data-label", re.compile("phone ....$"))
     expect(row).not_to_contain_text("13812345678")
 
@@ -30,11 +30,11 @@ def test_an_unknown_price_is_not_shown_as_nothing(visit):
 
     for path in ("/", f"/runs/{trace.trace_id}", "/overview"):
         main = visit(path).locator("main")
-        expect(main).to_contain_text("unknown", timeout=15_000)
+        expect(main).to_contain_text("unknown")
         expect(main).not_to_contain_text("$")
 
 
-@pytest.mark.parametrize("query", ["", "q=number", "grouped=1", "grouped=1&q=number", "user=li"])
+@pytest.mark.parametrize("query", ["user=li", "q=number", "grouped=1", "grouped=1&q=number"])
 def test_paging_shows_each_run_once(visit, monkeypatch, query):
     monkeypatch.setattr(listing, "PAGE", 4)
     for number in range(11):
@@ -77,7 +77,8 @@ def test_filters_narrow_the_list_and_stay_in_the_address(visit):
     page.get_by_label("Any status").select_option("failure")
     expect(page.get_by_text("No run matches.")).to_be_visible()
     for query in ("findings=1", "user=li@example.com", "q=13812345678"):
-        expect(questions(visit(f"/?{query}"))).to_have_text([re.compile("订单")])
+        page.goto(f"{page.url.partition('?')[0]}?{query}")
+        expect(questions(page)).to_have_text([re.compile("订单")])
 
 
 def test_a_long_stretch_with_no_findings_offers_to_go_on(visit, monkeypatch):

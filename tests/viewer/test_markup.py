@@ -114,7 +114,7 @@ def test_text_reads_as_it_was_written(text):
 def test_escaped_chinese_is_shown_as_chinese():
     value = json.dumps({"城市": "北京", "path": "C:\\users\\new"})
 
-    assert shown(marker.formatted(value)) == r'{ "城市": "北京", "path": "C:\\users\\new" }'
+    assert " ".join(shown(marker.formatted(value)).split()) == r'{ "城市": "北京", "path": "C:\\users\\new" }'
     assert "北京" in marker.glimpse(value)
 
 

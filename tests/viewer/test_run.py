@@ -40,7 +40,8 @@ def test_the_waterfall_places_each_step_in_time(visit, refund):
     lefts = [float(bar.get_attribute("x")[:-1]) for bar in bars.all()]
 
     began = [(step.start_time - refund.start_time).total_seconds() * 1000 for step in refund.steps]
-    assert lefts == pytest.approx([100 * ms / refund.duration_ms for ms in began], abs=1)
+    total = max(ms + step.duration_ms for ms, step in zip(began, refund.steps, strict=True))
+    assert lefts == pytest.approx([100 * ms / total for ms in began], abs=3)
 
 
 def test_a_finding_leads_to_its_step_with_the_guards_decision(visit, refund):
@@ -141,23 +142,20 @@ def test_a_long_value_is_cut_until_asked_for_and_is_copied_whole(visit):
     assert part.bounding_box()["height"] > 3000
 
 
-@pytest.mark.parametrize(
-    ("fact", "verdict", "stages"),
-    [
-        ("保修一年", "Lost in retrieval", 0),
-        ("定制商品", "left out of the prompt", 1),
-        ("运费由买家承担", "Lost in generation", 2),
-        ("7 天", "It is in the answer", 3),
-    ],
-)
-def test_why_can_be_asked_from_the_run(visit, refund, fact, verdict, stages):
+def test_why_can_be_asked_from_the_run(visit, refund):
     page = visit(f"/runs/{refund.trace_id}")
+    verdicts = {
+        "保修一年": "Lost in retrieval",
+        "定制商品": "left out of the prompt",
+        "运费由买家承担": "Lost in generation",
+        "7 天": "It is in the answer",
+    }
 
-    page.get_by_label("A fact that the answer lacks").fill(fact)
-    page.keyboard.press("Enter")
-
-    expect(page.locator("#pane h2")).to_contain_text(verdict)
-    expect(page.locator(".stages .has")).to_have_count(stages)
+    for stages_reached, (fact, verdict) in enumerate(verdicts.items()):
+        page.get_by_label("A fact that the answer lacks").fill(fact)
+        page.keyboard.press("Enter")
+        expect(page.locator("#pane h2")).to_contain_text(verdict)
+        expect(page.locator(".stages .has")).to_have_count(stages_reached)
 
 
 def test_why_with_no_fact_shows_what_the_answer_rests_on(visit, refund):

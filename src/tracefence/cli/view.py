@@ -1,3 +1,4 @@
+import gc
 import threading
 import webbrowser
 
@@ -30,6 +31,10 @@ def view(log: Log, trace_id: str | None, port: int | None, host: str, no_browser
     if not viewer.access.is_local:
         complain(f"Other machines can reach {host}, and the traffic is not encrypted. Prefer an SSH tunnel.")
     complain(f"Showing {log.source.location}. Ctrl+C stops.")
-    if not no_browser:  # in a thread, because some browsers do not return until they are closed
-        threading.Thread(target=webbrowser.open, args=[viewer.url(path, once=True)], daemon=True).start()
-    viewer.serve()
+    gc.freeze()  # so that the collection after a page need not look at the modules
+    # On the main thread the server would take Ctrl+C for itself, and wait for a long search to end.
+    serving = threading.Thread(target=viewer.serve, daemon=True)
+    serving.start()
+    if not no_browser:
+        webbrowser.open(viewer.url(path, once=True))
+    serving.join()

@@ -67,7 +67,7 @@ def is_json(value: Any) -> bool:
 
 def _on_one_line(innermost: re.Match[str]) -> str:
     line = _LINE_BREAK.sub(" ", innermost[0])
-    return line if len(line) <= SHORT else innermost[0]
+    return line if len(line) <= SHORT and r"\n" not in line else innermost[0]
 
 
 def _readable(json_text: str) -> str:

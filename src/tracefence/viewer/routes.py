@@ -1,5 +1,6 @@
 """Each address, and the page that answers it. All are GET, and none changes the log."""
 
+import gc
 import re
 import threading
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from starlette.applications import Starlette
+from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response, StreamingResponse
@@ -63,7 +65,9 @@ class _Pages:
         if listing.log_is_empty:
             return self._page(request, "empty.html")
         priced = listing.is_scan or self._wants_prices(request)
-        return self._page(request, "runs.html", listing=listing, priced=priced)
+        response = self._page(request, "runs.html", listing=listing, priced=priced)
+        response.background = BackgroundTask(gc.collect)  # traces are cyclic, and would pile up by the page
+        return response
 
     def run(self, request: Request) -> Response:
         trace, asked = self._log.trace(request.path_params["trace_id"]), request.query_params

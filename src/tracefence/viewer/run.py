@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import zip_longest
 from typing import NamedTuple
 
 from tracefence.log import Log
 from tracefence.traces.span import Span
 from tracefence.traces.trace import Trace
-
-_MILLISECOND = timedelta(milliseconds=1)
 
 
 class Row(NamedTuple):
@@ -24,23 +21,22 @@ class Row(NamedTuple):
 class Run:
     def __init__(self, log: Log, trace: Trace, step: str | None = None, *, wrappers: bool = False) -> None:
         self._log = log
-        self.trace = trace
+        self.trace, self._start = trace, trace.start_time
         self.findings = log.check(trace)
         self.selected = trace.step(step) if step else next(iter(trace.steps), None)
         self.wrappers = wrappers or bool(self.selected and not self.selected.number)
-        self.total_ms = trace.duration_ms
-        if self.total_ms is None:
-            is_running = trace.status == "running"
-            until = datetime.now(UTC) if is_running else datetime.fromisoformat(trace.events[-1].ts)
-            self.total_ms = max((until - trace.start_time) / _MILLISECOND, 0)
+        ends = [self._since_start(span.start_time) + (span.duration_ms or 0) for span in trace.spans]
+        if trace.status == "running":
+            ends.append(self._since_start(datetime.now(UTC)))
+        self.total_ms = max(ends, default=0)
 
     def rows(self) -> Iterator[Row]:
         worst = {span_id: found.severity for found in reversed(self.findings) for span_id in found.span_ids}
-        tree, start = list(self.trace.tree(wrappers=self.wrappers)), self.trace.start_time
+        tree = list(self.trace.tree(wrappers=self.wrappers))
         scale = 100 / (self.total_ms or 1)
-        for (depth, span), (next_depth, _) in zip_longest(tree, tree[1:], fillvalue=(0, None)):
-            assert span
-            left = min(max((span.start_time - start) / _MILLISECOND * scale, 0), 99)
+        next_depths = [depth for depth, _ in tree[1:]] + [0]
+        for (depth, span), next_depth in zip(tree, next_depths, strict=False):
+            left = min(max(self._since_start(span.start_time) * scale, 0), 99)
             width = 100 if span.duration_ms is None else max(span.duration_ms * scale, 1)
             width = min(width, 100 - left)
             yield Row(
@@ -53,3 +49,6 @@ class Run:
             return None
         turns = self._log.traces(limit=1, oldest_first=later, before=self.trace.trace_id, session=session)
         return next(turns, None)
+
+    def _since_start(self, moment: datetime) -> float:
+        return (moment - self._start) / timedelta(milliseconds=1)

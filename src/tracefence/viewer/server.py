@@ -18,6 +18,8 @@ class Viewer:
 
     def __init__(self, log: Log, host: str = "127.0.0.1", port: int | None = None) -> None:
         self._socket = _listen(host, port)
+        # asyncio sets this only on sockets of its own. Without it, each answer waits 40 ms for an ACK.
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         port = self._socket.getsockname()[1]
         name = _EVERY_ADDRESS.get(host, host)
         self.origin = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"

@@ -39,6 +39,12 @@ def prompt(trace: Trace, span: Span) -> Prompt:
     )
 
 
+def question(span: Span) -> str | None:
+    """It is a preview, so it says where it was cut. The input has all of it."""
+    text: str | None = span.field("question")
+    return f"{text}…" if "question" in listed(span, "clipped") else text
+
+
 def split_state(value: Any) -> tuple[list[Message], Any]:
     """The messages in a chain's input or output, and the rest of it."""
     held = value.get("messages") if isinstance(value, dict) else value
@@ -71,5 +77,5 @@ def file_changes(span: Span) -> list[FileChange]:
 
 
 def listed(span: Span, field: str) -> list[str]:
-    """The names in a list that both its start and its end have: `masked` or `truncated`."""
+    """The names in a list that both its start and its end have: `masked`, `clipped` or `truncated`."""
     return sorted({name for line in (span.start, span.end) if line for name in getattr(line, field)})

@@ -47,6 +47,7 @@ function remember(name, value) {
 changeAddress({ token: null }); // the cookie has it now, and an address gets copied
 
 onKey((key) => {
+  if (key.length > 1) return false;
   const element = one(`[data-key="${CSS.escape(key)}"]`);
   if (element?.matches("a")) element.click();
   else element?.select();
@@ -83,12 +84,12 @@ const clamps = new ResizeObserver((entries) => {
   }
 });
 
-function watchLongValues() {
+function watchLongValues(within) {
   clamps.disconnect();
-  for (const box of all(".clamp")) clamps.observe(box);
+  for (const box of all(".clamp", within)) clamps.observe(box);
 }
 
-whenLoaded(watchLongValues);
+whenLoaded(() => watchLongValues(document));
 on("click", ".more", (button) => {
   button.parentElement.classList.remove("clamp");
   button.remove();

@@ -18,6 +18,7 @@ on("formdata", "#comparing", (_, { formData }) => {
 });
 
 onKey((key, event) => {
+  if (!one("main.page")) return false;
   const links = all(".runs [data-row]");
   const row = event.target.closest?.("tr");
   if (key === "x") one(".pick input", row ?? document)?.click();

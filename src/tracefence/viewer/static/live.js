@@ -11,6 +11,8 @@ async function fetchText(address) {
 
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 
+const expectsNews = () => one("main").dataset.watch || one("[data-pending]");
+
 async function refresh() {
   const fresh = parse(await fetchText(location.href));
   const watch = one("main", fresh).dataset.watch ?? "";
@@ -32,25 +34,23 @@ async function keepUp(lastPulse) {
   const began = performance.now();
   let pulse = lastPulse;
   try {
-    if (!document.hidden) {
+    if (!document.hidden && one("#live input").checked) {
       pulse = await fetchText("/pulse");
       // A run whose process dies changes its status, but not the log.
       if (pulse !== lastPulse || one('[data-status="running"]')) await refresh();
+      one("#stale").hidden = true;
     }
-    one("#stale").hidden = true;
   } catch {
     one("#stale").hidden = false;
     pulse = null;
   }
   // A large page is asked for less often, so that most of the time is the reader's.
   const wait = Math.max(SHORTEST_WAIT, Math.min((performance.now() - began) * 3, 10_000));
-  if (one("main").dataset.watch) setTimeout(keepUp, wait, pulse);
+  if (expectsNews()) setTimeout(keepUp, wait, pulse);
 }
 
 whenLoaded(() => {
-  const isPending = one("[data-pending]");
-  if (one("main")?.dataset.watch || isPending) {
-    for (const part of all("[data-live]")) served.set(part.id, part.innerHTML);
-    setTimeout(keepUp, isPending ? 0 : SHORTEST_WAIT);
-  }
+  if (!expectsNews()) return;
+  for (const part of all("[data-live]")) served.set(part.id, part.innerHTML);
+  setTimeout(keepUp, one("[data-pending]") ? 0 : SHORTEST_WAIT);
 });

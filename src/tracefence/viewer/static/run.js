@@ -3,18 +3,18 @@
 const collapsed = new Set();
 let selected = null; // a span id
 let loading = false;
+let rows = []; // kept, because a search through 10,000 of them at each key would be felt
 
 const rowOf = (step) => document.getElementById(`step-${step}`);
-const rows = () => all("[role=treeitem]");
 const level = (row) => Number(row.getAttribute("aria-level"));
 
-function parentOf(row, among = rows()) {
-  return among.slice(0, among.indexOf(row)).findLast((above) => level(above) < level(row));
+function parentOf(row) {
+  return rows.slice(0, rows.indexOf(row)).findLast((above) => level(above) < level(row));
 }
 
 function applyFolds() {
   let hiddenBelow = Infinity;
-  for (const row of rows()) {
+  for (const row of rows) {
     row.hidden = level(row) > hiddenBelow;
     const isCollapsed = collapsed.has(row.dataset.step);
     if (!row.hidden) hiddenBelow = isCollapsed ? level(row) : Infinity;
@@ -30,12 +30,12 @@ function toggleFold(row) {
 
 /** Marks the chosen row, and makes it the tree's one stop for the Tab key. */
 function markSelected() {
-  for (const row of all('[role=treeitem][tabindex="0"]')) {
+  for (const row of rows.filter((row) => row.tabIndex === 0)) {
     row.removeAttribute("aria-selected");
     row.tabIndex = -1;
   }
   rowOf(selected)?.setAttribute("aria-selected", true);
-  (rowOf(selected) ?? one("[role=treeitem]"))?.setAttribute("tabindex", 0);
+  (rowOf(selected) ?? rows[0])?.setAttribute("tabindex", 0);
 }
 
 function select(step) {
@@ -79,11 +79,11 @@ function showPane(content) {
     const numbers = list.dataset.messages.split(" ");
     list.replaceChildren(...numbers.map((number) => one(`#message-${number}`).content.cloneNode(true)));
   }
-  watchLongValues();
+  watchLongValues(pane);
 }
 
 on("click", "[data-step]", (link, event) => {
-  if (hasModifier(event) || event.shiftKey || !rowOf(link.dataset.step)) return;
+  if (hasModifier(event) || event.shiftKey || !rows.length || !rowOf(link.dataset.step)) return;
   event.preventDefault();
   if (event.target.closest(".twist")) toggleFold(link);
   select(link.dataset.step);
@@ -92,12 +92,12 @@ on("click", "[data-step]", (link, event) => {
 on("click", ".findings li", (finding, event) => {
   finding.classList.add("open");
   if (event.target.closest("a") || !getSelection().isCollapsed) return;
-  if (one("a", finding)) select(one("a", finding).dataset.step);
+  if (one("a", finding) && rows.length) select(one("a", finding).dataset.step);
 });
 
 onKey((key, event) => {
-  if (!one("#tree") || (event.target.closest?.("#pane") && key.length > 1)) return false; // arrows scroll the pane
-  const shown = rows().filter((row) => !row.hidden);
+  if (!rows.length || (event.target.closest?.("#pane") && key.length > 1)) return false; // arrows scroll the pane
+  const shown = rows.filter((row) => !row.hidden);
   const row = rowOf(selected);
   const at = shown.indexOf(row);
   const expanded = row?.getAttribute("aria-expanded");
@@ -105,15 +105,15 @@ onKey((key, event) => {
     toggleFold(row);
     return true;
   }
-  const flagged = all("[data-severity]");
+  const isFlagged = (other) => other.dataset.severity;
   const target = {
     ArrowDown: () => shown[at + 1],
     ArrowUp: () => shown[at - 1],
-    ArrowLeft: () => row && parentOf(row, shown),
+    ArrowLeft: () => row && parentOf(row),
     ArrowRight: () => expanded && shown[at + 1],
     Home: () => shown[0],
     End: () => shown.at(-1),
-    n: () => flagged.find((later) => row?.compareDocumentPosition(later) & Node.DOCUMENT_POSITION_FOLLOWING) ?? flagged[0],
+    n: () => rows.slice(rows.indexOf(row) + 1).find(isFlagged) ?? rows.find(isFlagged),
   }[{ j: "ArrowDown", k: "ArrowUp" }[key] ?? key];
   const next = target?.();
   if (next) select(next.dataset.step);
@@ -132,6 +132,7 @@ on("pointermove", "#divider", (divider, event) => {
 
 document.addEventListener("refreshed", ({ detail: fresh }) => {
   if (!one("#tree")) return;
+  rows = all("[role=treeitem]");
   if (collapsed.size) applyFolds();
   markSelected();
   const [shown, latest] = [one("[data-shown]"), one("[data-shown]", fresh)];
@@ -141,6 +142,7 @@ document.addEventListener("refreshed", ({ detail: fresh }) => {
 
 whenLoaded(() => {
   if (!one("#tree")) return;
+  rows = all("[role=treeitem]");
   const asked = new URLSearchParams(location.search).get("step");
   selected = rowOf(asked) ? asked : one("[data-shown]")?.dataset.shown;
   markSelected();
