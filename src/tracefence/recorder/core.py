@@ -1,6 +1,7 @@
 """The recorder of one log folder: its settings, its masker and its writer."""
 
 import atexit
+import logging  # noqa: F401 - `warn` needs it, and a fork must never catch its import half done
 import os
 import sys
 import threading

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 
 from tracefence.errors import TracefenceError, warn
@@ -67,6 +68,8 @@ class Housekeeper:
             return asked
 
     def _tidy(self) -> None:
+        # Before the lock is taken: in a child that was forked during this import, it never returns.
+        import_module("pyzstd")
         with tidying(self._settings.dir, wait=False) as ours:
             if ours:
                 for _ in self._steps():

@@ -2,12 +2,14 @@
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 _open_descriptors: set[int] = set()
+_no_fork = threading.RLock()  # held while that set and the real descriptors disagree
 
 if sys.platform == "win32":
     import msvcrt
@@ -26,14 +28,18 @@ else:
         """A child that kept them would make its dead parent look alive."""
         while _open_descriptors:
             os.close(_open_descriptors.pop())
+        _no_fork.release()
 
-    os.register_at_fork(after_in_child=_drop_inherited_locks)
+    os.register_at_fork(
+        before=_no_fork.acquire, after_in_parent=_no_fork.release, after_in_child=_drop_inherited_locks
+    )
 
 
 def acquire(path: Path, flags: int, *, wait: bool, shared: bool = False) -> int | None:
     """A locked descriptor for `path`, or None if another holds the lock and `wait` is off."""
-    fd = os.open(path, flags | getattr(os, "O_BINARY", 0), 0o600)
-    _open_descriptors.add(fd)
+    with _no_fork:
+        fd = os.open(path, flags | getattr(os, "O_BINARY", 0), 0o600)
+        _open_descriptors.add(fd)
     try:
         while not _took(fd, shared):
             if not wait:
@@ -55,9 +61,10 @@ def _took(fd: int, shared: bool) -> bool:
 
 
 def release(fd: int) -> None:
-    if fd in _open_descriptors:
-        _open_descriptors.discard(fd)
-        os.close(fd)
+    with _no_fork:
+        if fd in _open_descriptors:
+            _open_descriptors.discard(fd)
+            os.close(fd)
 
 
 @contextmanager
