@@ -22,6 +22,9 @@ T = TypeVar("T")
 
 _DEFAULT: Any = object()
 
+# Set during a replay. It is told of each call, and may give a function to run in place of the tool's.
+stand_in: Callable[[str, Any, RegisteredTool | None], Callable[..., Any] | None] | None = None
+
 
 class ToolRegistry:
     """The tools that an agent may call. Each call is timed, held to a time limit and recorded.
@@ -134,7 +137,7 @@ class ToolRegistry:
         with call.caught():
             if tool and tool.is_async:
                 with call.recorded(tool) as step:
-                    bound = self._admit(call, tool, step)[1]
+                    tool, bound = self._admit(call, tool, step)
                     step.output = call.output = await deadline.cancel_when_over(
                         self._arun_function(tool, bound)
                     )
@@ -150,6 +153,9 @@ class ToolRegistry:
             return step.output
 
     def _admit(self, call: Call, tool: RegisteredTool | None, step: Outcome) -> tuple[RegisteredTool, Bound]:
+        step.details["via"] = "registry"  # a replay can answer for this span, unlike for one of the user's
+        if (answer := stand_in and stand_in(call.name, call.arguments, tool)) and tool:
+            tool = dataclasses.replace(tool, function=answer)
         with failing_in(step, "selection"):
             if tool is None:
                 names = [tool.name for tool in self._allowed()]

@@ -1,0 +1,117 @@
+"""Recorded errors and results as Python objects again.
+
+A recording is data from anywhere, so nothing that it names is imported, and no constructor of the
+program's is called because a recording says so.
+"""
+
+import ast
+import builtins
+import re
+import typing
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from tracefence.errors import Denied
+from tracefence.guard import Refused
+from tracefence.replaying.recording import Call
+from tracefence.tools.timeouts import ToolTimeout
+
+_OS_ERROR = re.compile(r"\[Errno (\d{1,5})] (.*?)(?:: ('.*'|\".*\"))?", re.DOTALL)
+_BY_STATUS: dict[str, type[Exception]] = {"timeout": TimeoutError, "denied": Denied}
+
+
+def error_of(call: Call) -> Exception:
+    """It reads as the recorded one did, and is caught by the same `except` if its class is loaded."""
+    text = call.error or ""
+    if call.error_type is None and call.status == "timeout":
+        return ToolTimeout(text)
+    path = call.error_type or "Exception"
+    name = re.sub(r"\W", "", path.rpartition(".")[2])
+    message = "" if text == name else text.removeprefix(f"{name}: ")
+    kind = _loaded(path)
+    if kind is Refused:
+        return Refused(message.removeprefix("Refused: "))
+    error = _built_in(kind, message) if kind and vars(builtins).get(name) == kind else None
+    error = (
+        error or _bare(kind, message) or _lookalike(kind or _BY_STATUS.get(call.status), path, name, message)
+    )
+    metadata = call.details.get("response_metadata")
+    if isinstance(metadata, dict) and type(metadata.get("status_code")) is int:
+        vars(error)["status_code"] = metadata["status_code"]
+    return error
+
+
+def as_returned(output: Any, function: Callable[..., Any] | None) -> Any:
+    """The log's plain data as the type that the tool's own code says it returns."""
+    kind = None
+    with suppress(Exception):  # an annotation may name what is imported only for a type checker
+        kind = typing.get_type_hints(function).get("return")
+    if output == "":  # the log writes None so too
+        return "" if kind is str else None
+    if kind not in (None, Any):
+        with suppress(Exception):  # a mask may not fit its field, and a validator may raise anything
+            return msgspec.convert(output, kind, dec_hook=lambda model, data: model.model_validate(data))
+    return output
+
+
+def _loaded(path: str) -> type[Exception] | None:
+    found, seen, stack = None, set(), [Exception]
+    while stack:
+        kind = stack.pop(0)
+        if id(kind) not in seen and "_stands_in" not in vars(kind):
+            seen.add(id(kind))
+            stack += type.__subclasses__(kind)
+            if f"{kind.__module__}.{kind.__qualname__}" == path:
+                found = kind  # the last, if a script was run twice
+    return found
+
+
+def _built_in(kind: type[Exception], message: str) -> Exception | None:
+    """With the arguments that it had, as a framework may show its `repr` to the model."""
+    arguments: list[Any] = [message] if message else []
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        if issubclass(kind, KeyError):
+            arguments = [ast.literal_eval(message)]
+        elif issubclass(kind, OSError) and (parts := _OS_ERROR.fullmatch(message)):
+            arguments = [int(parts[1]), parts[2], *([ast.literal_eval(parts[3])] if parts[3] else [])]
+    with suppress(TypeError):  # a few need more than a message
+        if str(error := kind(*arguments)) == message:
+            return error
+    return None
+
+
+def _bare(kind: type[Exception] | None, message: str) -> Exception | None:
+    """The class itself, if it leaves its text to Python."""
+    if kind is None or kind.__str__ not in (BaseException.__str__, OSError.__str__):
+        return None
+    if (error := _blank(kind)) is not None:
+        error.args = (message,) if message else ()
+    return error
+
+
+def _lookalike(kind: type[Exception] | None, path: str, name: str, message: str) -> Exception:
+    """Of a new class with the recorded name, below the nearest class that allows it."""
+    members = {
+        "_stands_in": True,
+        "__module__": path.rpartition(".")[0],
+        "__str__": lambda self: message,
+        "__repr__": lambda self: f"{name}({message!r})",
+    }
+    for base in (kind or Exception).__mro__:
+        with suppress(TypeError):
+            if issubclass(base, Exception) and (error := _blank(type(name, (base,), members))) is not None:
+                error.args = (message,)
+                return error
+    return Exception(message)
+
+
+def _blank(kind: type[Exception]) -> Exception | None:
+    """Made by Python's own base class, so that no `__new__` or `__init__` of the program's runs."""
+    for base in (OSError, Exception):
+        if issubclass(kind, base):
+            with suppress(TypeError):
+                return base.__new__(kind)
+    return None
