@@ -33,6 +33,11 @@ def render_in_parts(template: str, language: str, **context: Any) -> Iterator[st
     yield "".join(part)
 
 
+def compile_ahead(language: str, *templates: str) -> None:
+    for template in templates:
+        _environment(language).get_template(template)
+
+
 @cache
 def _environment(language: str) -> Environment:
     words = Words(language)

@@ -24,7 +24,7 @@ from tracefence.viewer.language import preferred_language
 from tracefence.viewer.listing import Listing
 from tracefence.viewer.offline import offline_page
 from tracefence.viewer.overview import Overview
-from tracefence.viewer.rendering import render, render_in_parts
+from tracefence.viewer.rendering import compile_ahead, render, render_in_parts
 from tracefence.viewer.run import Run
 
 RUNS_TO_CHOOSE_FROM = 30
@@ -66,7 +66,7 @@ class _Pages:
             return self._page(request, "empty.html")
         priced = listing.is_scan or self._wants_prices(request)
         response = self._page(request, "runs.html", listing=listing, priced=priced)
-        response.background = BackgroundTask(gc.collect)  # traces are cyclic, and would pile up by the page
+        response.background = BackgroundTask(_after_list, _language(request))
         return response
 
     def run(self, request: Request) -> Response:
@@ -132,6 +132,11 @@ class _Pages:
         parts = render_in_parts(template, language, theme=request.cookies.get("tracefence_theme"), **context)
         first = next(parts)  # an error up to here still gets a page and a status of its own
         return StreamingResponse(chain([first], _until_error(parts, language)), media_type="text/html")
+
+
+def _after_list(language: str) -> None:
+    gc.collect()  # traces are cyclic, and would pile up by the page
+    compile_ahead(language, "run_body.html", "tree.html", "pane.html", "values.html")  # a run is opened next
 
 
 def _until_error(parts: Iterator[str], language: str) -> Iterator[str]:
