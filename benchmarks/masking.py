@@ -96,9 +96,12 @@ def main():
     print(f"\n{'small values':26}{'µs':>8}")
     message = {"role": "user", "content": "Where is my order?", "id": "m1", "tags": ["a", "b"], "step": 3}
     walk = Walk(masker)
+    key, prose = "sk-" + uuid.uuid4().hex, topics["while"].encode("ascii", "ignore").decode() * 5
+    prose = prose[:2000]
     for name, function, inputs in [
         ("a string seen before", masker.text, ["langgraph_node"] * 20_000),
         ("a new UUID", masker.text, [str(uuid.uuid4()) for _ in range(20_000)]),
+        ("2 KB with one key", masker.text, [f"run {n} key {key}\n{prose}" for n in range(2000)]),
         ("a dict of five keys", walk.value, [message] * 20_000),
         ("redact(a sentence)", redact, [f"Order {n} has shipped." for n in range(20_000)]),
     ]:

@@ -135,6 +135,25 @@ def test_any_text_is_masked_without_error_and_once_is_enough(pieces):
     assert redact(masked) == masked
 
 
+@pytest.mark.parametrize("padding", ["", " and so on" * 30])
+@pytest.mark.parametrize("mask", [{}, {"mask": "partial"}])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a@b.co１３８－１２３４－５６７８",
+        "0161 496 3080 202 555 0143",
+        "密码 /users/13493692031/orders",
+        "Tel.: 089 1234 142 5550765",
+        "护照号G55370161 496 3080",
+    ],
+)
+def test_once_is_enough_for_values_that_run_into_each_other(text, mask, padding):
+    masker = Masker(Settings(**mask))
+    masked, kinds = masker.text(text + padding)
+    assert kinds
+    assert masker.text(masked) == (masked, frozenset())
+
+
 def test_a_secret_from_the_environment_is_masked_wherever_and_however_it_appears(monkeypatch, values):
     secret = f'{values.run(8)}"/&{values.digits(4)}'
     assert redact(secret) == secret

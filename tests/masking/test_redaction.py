@@ -70,6 +70,28 @@ def test_harmless_fields_are_kept(value):
     assert redact(value) == value
 
 
+PLAIN_VALUES = ["password", "secret", "admin", "test", "123456", "plain-words-here", "my_secret_pw"]
+TELLING_NAMES = ["password", "dbPassword", "DB_PASS", "api_key", "client_secret", "GITHUB_TOKEN", "密码"]
+
+
+@pytest.mark.parametrize("name", TELLING_NAMES)
+def test_a_field_named_as_a_credential_is_masked_however_harmless_its_value_looks(name):
+    for value in [*PLAIN_VALUES, "plain words here", "my secret password", "enter the dragon"]:
+        assert MASK.fullmatch(redact({name: value})[name])
+        assert MASK.fullmatch(redact({"name": name, "value": value})["value"])
+        assert MASK.fullmatch(redact([("host", "db"), (name, value)])[1][1])
+        assert MASK.fullmatch(json.loads(redact(json.dumps({name: value})))[name])
+
+
+@pytest.mark.parametrize("name", TELLING_NAMES)
+@pytest.mark.parametrize(
+    "form", ["{}={}", "a: 1\n{}: {}\nb: 2", "/x?{}={}&b=2", "[db]\n{} = {}\n", "{}='{}'"]
+)
+def test_so_is_an_assignment(name, form):
+    for value in PLAIN_VALUES:
+        assert MASK.sub("§", redact(form.format(name, value))) == form.format(name, "§")
+
+
 def test_containers_and_data_objects_keep_their_types():
     @dataclasses.dataclass(frozen=True, slots=True)
     class Contact:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from tracefence.masking.rule import QUOTE, Regex, Rule, Span, starts_word
+from tracefence.masking.rule import ALPHANUMERIC, QUOTE, Regex, Rule, Span, starts_word
 from tracefence.masking.values import Doubt, is_secret
 
 
@@ -12,7 +12,7 @@ def place(kind: str, clues: Iterable[str], pattern: str, doubt: Doubt = Doubt.NO
 
     def read(match: re.Match[str], spans: list[Span]) -> int:
         group = match.lastindex or 0
-        if match[0][0].isalpha() and not starts_word(match.string, match.start()):
+        if match[0][0] in ALPHANUMERIC and not starts_word(match.string, match.start()):
             return 0
         if is_secret(match[group], doubt):
             spans.append((*match.span(group), kind))
@@ -65,13 +65,16 @@ _GO_LOGIN = Regex(r"""\w:(?!//)(?P<password>[^\s:"']+)$""")
 def _user_info(match: re.Match[str], spans: list[Span]) -> int:
     """Starts from the @, which is far rarer than a URL."""
     text, at = match.string, match.start()
-    floor = max(at - 360, 0)
+    word = text[at - 360 if at > 360 else 0 : at].rpartition(" ")[2]  # neither kind of login has a space
+    start = at - len(word)
+    if ":" not in word:
+        return 0
     if text.startswith(("@tcp(", "@unix("), at):
         login = _GO_LOGIN.search(text, max(at - 100, 0), at)
-    elif (colon := text.rfind("://", floor, at)) >= 0:
-        login = _URL_LOGIN.match(text, colon + 1)
-    elif (colon := text.rfind(r":\/\/", floor, at)) >= 0:
-        login = _URL_LOGIN.match(text, colon + 3)
+    elif (colon := word.rfind("://")) >= 0:
+        login = _URL_LOGIN.match(text, start + colon + 1)
+    elif (colon := word.rfind(r":\/\/")) >= 0:
+        login = _URL_LOGIN.match(text, start + colon + 3)
     else:
         return 0
     if not login or not (kind := login.lastgroup):
@@ -81,13 +84,15 @@ def _user_info(match: re.Match[str], spans: list[Span]) -> int:
     return login.end()
 
 
+_OWNERS = [("as", "the"), ("as", "my"), ("as", "your"), ("is", "my")]
 _LAST_WORD = Regex(r"""(?<!\S)["'`]?([^\s"'`]+)["'`]?$""")
 
 
 def _before_its_name(match: re.Match[str], spans: list[Span]) -> int:
     word = _LAST_WORD.search(match.string, max(match.start() - 100, 0), match.start())
-    if word and is_secret(word[1], Doubt.SOME):
-        spans.append((*word.span(1), "password"))
+    kind, doubt = ("password", Doubt.SOME) if match["password"] else ("secret", Doubt.MUCH)
+    if word and is_secret(word[1], doubt):
+        spans.append((*word.span(1), kind))
     return 0
 
 
@@ -116,15 +121,25 @@ RULES = [
     place(
         "password",
         [" -u ", " --user", "--proxy-user"],
-        rf""" ?-(?:u|-user|-proxy-user)[ =]{QUOTE}?[\w.@+-]{{1,80}}:"""
-        rf"""(?!\d{{1,5}}(?!\S)|//)([^\s"'\\]{{3,200}})""",
+        rf""" ?-(?:u|-user|-proxy-user)[ =]{QUOTE}?(?!\d+:\d+(?!\S))[\w.@+-]{{1,80}}:"""
+        rf"""(?!//|(?:\d{{1,3}}|1000)(?!\S))([^\s"'\\]{{3,200}})""",
     ),
     place("password", ["mysql", "mariadb"], rf"(?:mysql|mariadb)\w{{0,10}} {_OPTIONS}(?<= )-p{_ARGUMENT}"),
     place(
         "password",
-        ["sshpass", "docker login", "podman login", "az login", "mongo", "sqlcmd", "oc login", "mosquitto_"],
-        rf"(?:sshpass|\w{{2,6}} login|mongo(?:sh|dump|restore|export|import)?|sqlcmd|mosquitto_[ps]ub) "
-        rf"{_OPTIONS}(?<= )-[pP] ?(?!\d{{4,5}}\b){_ARGUMENT}",
+        [
+            "sshpass",
+            "docker login",
+            "podman login",
+            "az login",
+            "mongo",
+            "sqlcmd",
+            "oc login",
+            "mosquitto_",
+            "twine ",
+        ],
+        rf"(?:sshpass|\w{{2,6}} login|mongo(?:sh|dump|restore|export|import)?|sqlcmd|mosquitto_[ps]ub"
+        rf"|twine upload) {_OPTIONS}(?<= )-[pP] ?(?!(?:[18]883|2701\d)\b){_ARGUMENT}",
     ),
     place("password", ["zip -", "unzip -"], rf"(?:un)?zip {_OPTIONS}(?<= )-P {_ARGUMENT}"),
     place("password", ["net user "], rf"net user \S{{1,64}} (?![/*]){_ARGUMENT}", Doubt.SOME),
@@ -135,15 +150,52 @@ RULES = [
     place("password", ["sqlplus "], r"sqlplus (?:-\w+ )*\w{1,64}/([^\s@]{1,100})"),
     place(
         "password",
-        ["credentials", "creds", "login is"],
-        rf"(?i)(?:credentials|creds|login)(?: are:?| is:?|:) {QUOTE}?[\w.@-]{{1,64}}(?::| ?/ ?)"
-        r"([^\s\"'`/]{4,100}(?<![.,]))",
+        ["credentials", "creds", "login is", "login with", "log in with", "login:"],
+        rf"(?i)(?:credentials|creds|log ?in)(?: are:?| is:?| with|{QUOTE}?:) {QUOTE}?"
+        r"[\w.@-]{1,64}(?::| ?/ ?)([^\s\"'`/]{4,100}(?<![.,]))",
         Doubt.SOME,
     ),
+    place(
+        "password",
+        ["requirepass ", "masterauth "],
+        rf"(?:requirepass|masterauth) {_ARGUMENT}(?=\r?\n|\\n|\\?\"|$)",
+    ),
+    place(
+        "password",
+        ["machine "],
+        r"machine \S{1,99}\s+login \S{1,99}\s+password ([^\s\\]{1,200}+)(?! \w)(?<! reset)",
+    ),
+    place("password", ["ldapsearch", "ldapadd", "ldapmodify"], rf"ldap\w+ {_OPTIONS}(?<= )-w {_ARGUMENT}"),
+    place(
+        "private_key",
+        ["mnemonic"],
+        rf"(?i)mnemonic{QUOTE}? ?[:=] ?{QUOTE}?((?:[a-z]{{3,8}} ){{11,23}}[a-z]{{3,8}})\b",
+    ),
+    place(
+        "password",
+        ["storepass ", "-keypass "],
+        rf"(?:storepass|-keypass) (?<=[-ct]storepass |..-keypass ){_ARGUMENT}",
+    ),
+    place("password", ["ssh-keygen "], rf"ssh-keygen {_OPTIONS}(?<= )-[NP] (?!\\?[\"']\\?[\"']){_ARGUMENT}"),
+    place("password", [":5432:"], r":5432:[\w*-]{1,64}:[\w*.-]{1,64}:([^\s\\\"]{1,200})"),  # .pgpass
+    place("api_key", ["wandb login"], r"wandb login (?:--\w+ )?([\w-]{40,})"),
+    place(
+        "password", ["set password for"], rf"(?i)set password for \S{{1,100}} ?= ?(?:password\()?{_LITERAL}"
+    ),
+    place("password", ["identified by"], r"IDENTIFIED BY ([\w#$]{4,100})", Doubt.SOME),
+    place("password", ["password from "], r"password from [^\s/]{4,100} to (\S{4,100}(?<![.,]))", Doubt.SOME),
+    place(
+        "api_key", ["infura.io/", "alchemy.com/"], r"(?:infura\.io/(?:ws/)?v3|alchemy\.com/v2)/([\w-]{21,})"
+    ),
+    place("password", ["密码"], r"密码(?:分别)?[是为:： ]{1,3}[\w.@-]{1,64} [/|] ([!-~]{4,100})"),
     place("password", ["redis-cli"], rf"redis-cli {_OPTIONS}(?<= )-a {_ARGUMENT}"),
     place("password", ["identified "], rf"(?i)identified (?:with \w+ )?by (?!`){_LITERAL}(?![.,]\s)"),
     place("password", ["echo "], rf"echo {_ARGUMENT} ?\| ?(?:sudo -S|\w+ login .{{0,100}}--password-stdin)"),
-    Rule([f" as {whose} password" for whose in ("the", "my", "your")], "", _before_its_name),
+    Rule(
+        [f" {tie} {whose} {name}" for tie, whose in _OWNERS for name in ("passw", "api ", "token", "secret")],
+        r"(?i) \w+ \w+ (?:(?P<password>password)|api key|token|secret)\b",
+        _before_its_name,
+    ),
     place("password", [" password '"], rf" (?:PASSWORD|(?<=with )password) {_LITERAL}"),
     place(
         "password",

@@ -1,33 +1,37 @@
 """Credentials that their shape gives away. To add one, add a line to RULES."""
 
 import re
+from collections.abc import Iterable
 
 from tracefence.masking.rule import Regex, Rule, Span, starts_word
 from tracefence.masking.values import is_placeholder, is_words
 
 
-def shape(kind: str, prefixes: str, rest: str) -> Rule:
-    """A credential that starts a word with one of the space-separated `prefixes`."""
+def shape(kind: str, prefixes: str, rest: str, clues: Iterable[str] = ()) -> Rule:
+    """A credential that starts a word with one of the space-separated `prefixes`.
+
+    A prefix that is common in ordinary text needs longer `clues`.
+    """
 
     def read(match: re.Match[str], spans: list[Span]) -> int:
         if not starts_word(match.string, match.start()):
             return 0
         if not (whole := pattern.match(match.string, match.end())):
             return 0
-        body = whole[0]
-        if not (_is_name(body) or is_placeholder(body)):
+        if not _is_harmless(whole[0]):
             spans.append((match.start(), whole.end(), kind))
             if paired := _PAIRED_SECRET.match(match.string, whole.end()) if match[0] in _KEY_IDS else None:
                 spans.append((*paired.span(1), "secret"))
         return whole.end()
 
     pattern = Regex(rest)
-    return Rule(prefixes.split(), "|".join(map(re.escape, prefixes.split())), read)
+    return Rule(clues or prefixes.split(), "|".join(map(re.escape, prefixes.split())), read)
 
 
-def _is_name(body: str) -> bool:
-    """As in sk-learn-compatible-estimators."""
-    return not body.isalnum() and (body.islower() or body.isupper()) and is_words(body.rstrip("0123456789-_"))
+def _is_harmless(body: str) -> bool:
+    """As in sk-learn-compatible-estimators and sk-xxxxxxxxxxxxxxxx."""
+    one_case = body.islower() or body.isupper()
+    return is_placeholder(body) or (one_case and not body.isalnum() and is_words(body.rstrip("0123456789-_")))
 
 
 # A cloud's key id is often followed by its secret, which has no shape of its own.
@@ -91,6 +95,8 @@ def _ending(kind: str, clues: str, ending: str, beginning: str) -> Rule:
 _A = "[A-Za-z0-9]"
 _B = "[A-Za-z0-9_-]"
 _HEX = "[0-9a-f]"
+_UUID = f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"
+_RANDOM = "(?=[a-z0-9]{0,30}[A-Z])(?=[A-Z0-9]{0,30}[a-z])"  # for prefixes that ids and names have too
 
 RULES = [
     # Models. "sk-" covers OpenAI, Anthropic, DeepSeek, DashScope, Moonshot, OpenRouter, Langfuse and more.
@@ -104,6 +110,11 @@ RULES = [
     shape("api_key", "lsv2_ ls__ tvly- pcsk_ jina_ e2b_ llx- apify_api_ wandb_v1_ pylf_v", f"{_B}{{24,}}"),
     shape("api_key", "fc-", f"{_HEX}{{32}}(?!{_B})"),
     shape("api_key", "pa-", f"{_B}{{43}}(?!{_B})"),
+    shape("api_key", "ms-", f"{_UUID}(?!{_B})"),  # ModelScope
+    shape("api_key", "app- dataset-", f"{_RANDOM}{_A}{{24}}(?!{_B})"),  # Dify
+    shape("api_key", "ragflow- fastgpt- sk_car_ rpa_ pnu_ pnb_ phx_", f"{_RANDOM}{_B}{{30,}}"),
+    shape("token", "pat_ sat_", f"{_RANDOM}{_A}{{64}}"),  # Coze
+    shape("token", "AstraCS:", f"{_A}{{20,}}:{_HEX}{{64}}"),
     # Clouds.
     shape("api_key", "AKIA ASIA ABIA", f"[A-Z0-9]{{16}}(?!{_A})"),
     shape("api_key", "LTAI", f"{_A}{{12,26}}(?!{_A})"),
@@ -115,22 +126,51 @@ RULES = [
     _ending("api_key", "JQQJ99", f"JQQJ99{_A}{{26,}}=*", f"{_A}{{52}}"),
     _ending("api_key", "+ASt", r"\+ASt[A-Za-z0-9+/]{6}==", "[A-Za-z0-9+/]{76}"),
     shape("token", "dop_v1_ doo_v1_ dor_v1_ dapi sbp_", f"{_HEX}{{32,}}"),
-    shape("token", "hvs. hvb. dp.pt. dp.st. sb_secret_ pscale_tkn_ pscale_pw_ tskey- nfp_", f"{_B}{{24,}}"),
+    shape("token", "hvs. hvb. hvr. sb_secret_ pscale_tkn_ pscale_pw_ pscale_oauth_ tskey-", f"{_B}{{24,}}"),
+    shape(
+        "token",
+        "nfp_ HRKU- fo1_ vcp_ vck_ napi_ AVNS_ dnkey- tk-us-",
+        rf"(?=\D{{0,40}}\d|{_RANDOM}){_B}{{19,}}",
+    ),
+    shape("token", "dp.pt. dp.st. dp.sa. dp.ct.", rf"(?:[a-z0-9_-]{{2,35}}\.)?{_A}{{40,}}"),  # Doppler
+    shape("token", "fm1r_ fm2_ ops_eyJ", "[A-Za-z0-9+/_-]{100,}=*"),  # Fly.io, 1Password
+    shape("token", "rnd_", f"{_RANDOM}{_A}{{28}}(?!{_B})"),  # Render
+    shape("password", "npg_", f"{_RANDOM}{_A}{{12}}(?!{_B})"),  # Neon
+    shape("token", "sha256~", f"{_B}{{43}}"),  # OpenShift
+    shape("token", "dt0c01.", r"[A-Z0-9]{24}\.[A-Z0-9]{64}"),  # Dynatrace
+    _ending("token", ".atlasv1.", r"\.atlasv1\.[\w=-]{60,}", f"{_A}{{14}}"),  # Terraform
     # Code and packages.
     shape("token", "ghp_ gho_ ghu_ ghs_ ghr_ npm_", f"{_A}{{20,}}"),
     shape("token", "github_pat_ dckr_pat_ pypi-AgE rubygems_ sqp_ squ_ sqa_", f"{_B}{{20,}}"),
-    shape("token", "glpat- gldt- glrt- glptt- glcbt- gloas-", rf"{_B}{{20,}}(?:\.\w\w\.\w{{9}})?"),
+    shape(
+        "token",
+        "glpat- gldt- glrt- glptt- glcbt- gloas- glft- glimt- glagent- glsoat- glffct- GR1348941",
+        rf"{_B}{{20,}}(?:\.\w\w\.\w{{9}})?",
+    ),
+    shape(
+        "token",
+        "pul- bkua_ sgp_ CLOJARS_ rdme_ shippo_live_ shippo_test_",
+        rf"(?:{_HEX}{{16}}_)?[a-z0-9]{{40,}}",
+    ),
+    shape("token", "AKCp cmVmdGtu ATBB", f"{_A}{{28,}}"),  # Artifactory, Bitbucket
+    shape("token", "CCIPAT_ CFPAT- tfp_ duffel_live_ duffel_test_ fio-u-", f"{_B}{{40,}}"),
     shape("token", "ATATT3 ATCTT3 sntrys_ sntryu_ glsa_ glc_", "[A-Za-z0-9_=+/-]{30,}"),
-    shape("api_key", "PMAK- NRAK- lin_api_ figd_", f"{_B}{{24,}}"),
+    shape("api_key", "PMAK- NRAK- NRII- lin_api_ figd_", f"{_B}{{24,}}"),
     # Messaging, documents and payments.
     shape("token", "xoxa- xoxb- xoxc- xoxd- xoxe- xoxp- xoxr- xoxs- xapp-", "[A-Za-z0-9%-]{16,}"),
     shape("api_key", "sk_live_ sk_test_ rk_live_ rk_test_", f"{_A}{{10,}}"),
     shape("secret", "whsec_", "[A-Za-z0-9+/]{24,}=*"),
     shape("token", "shpat_ shpss_ shpca_ shppa_ sq0atp- sq0csp- xkeysib- pat-na1- pat-eu1-", f"{_B}{{22,}}"),
-    shape("token", "MTA MTE MTI MTM MTQ", rf"{_B}{{21,23}}\.{_B}{{6}}\.{_B}{{27,}}"),  # Discord
     shape("token", "t-g10", f"{_A}{{36,}}"),  # Feishu
     shape("token", "sk.eyJ", rf"{_B}{{40,}}\.{_B}{{20,}}"),  # Mapbox
-    shape("token", "EAAG EAAB EAAC EAAI", f"{_A}{{90,}}"),  # Meta
+    shape("token", "EAA", f"{_RANDOM}{_A}{{90,400}}(?![+=]|{_A})"),  # Meta
+    shape("token", "EAAA", f"{_B}{{60}}(?![+=]|{_B})"),  # Square
+    shape("token", "sl.", rf"(?:u\.)?{_B}{{130,}}"),  # Dropbox
+    shape("api_key", "re_", f"{_A}{{8}}_{_RANDOM}{_A}{{24}}(?!{_B})"),  # Resend
+    shape("api_key", "SK", f"{_HEX}{{32}}(?!{_A})", [f"sk{digit}" for digit in "0abcdef"]),  # Twilio
+    shape("secret", "SEC", f"{_HEX}{{64}}(?!{_A})", [f"sec{digit}" for digit in "0abcdef"]),  # DingTalk
+    shape("secret", "xsmtpsib- FLWSECK- FLWSECK_TEST- access_token$production$", r"[\w$-]{32,}"),
+    _ending("token", "!AQ !AR", r"!A[QR][\w.]{80,}(?<![.])", f"00D{_A}{{12}}"),  # Salesforce
     shape("token", "ntn_", f"{_A}{{40,}}"),
     Rule(["secret_"], f"(?P<value>secret_{_A}{{43}})(?!{_A})", _after_prefix),
     shape("api_key", "SG.", rf"{_B}{{16,}}\.{_B}{{30,}}"),
@@ -152,11 +192,16 @@ RULES = [
 ]
 
 _AROUND_A_DOT = Regex(
-    rf"\.(?={_A}{{16}})(?:(?<=({_HEX}{{32}})\.){_A}{{16}}|(?<=(pat{_A}{{14}})\.){_HEX}{{64}})(?!{_A})"
+    rf"\.(?={_B}{{16}})(?:(?<=({_HEX}{{32}})\.){_A}{{16}}|(?<=(pat{_A}{{14}})\.){_HEX}{{64}}"
+    rf"|(?:(?<=([MNO]{_A}{{25}})\.{_B}{{6}}\.)|(?<=([MNO]{_A}{{23}})\.{_B}{{6}}\.))"
+    rf"{_B}{{27,40}})(?!{_A})"
 )
 
 
 def without_clue(text: str) -> list[Span]:
-    """Zhipu's and Airtable's keys have no fixed text that is rarer than a dot."""
-    keys = _AROUND_A_DOT.compiled.finditer(text)
-    return [(key.start(key.lastindex or 0), key.end(), "api_key") for key in keys]
+    """Zhipu's, Airtable's and Discord's keys have no fixed text that is rarer than a dot."""
+    spans = []
+    for key in _AROUND_A_DOT.compiled.finditer(text):
+        group = key.lastindex or 0
+        spans.append((key.start(group), key.end(), "api_key" if group <= 2 else "token"))
+    return spans

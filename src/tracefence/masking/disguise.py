@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
-from tracefence.masking.rule import Regex, Span
+from tracefence.masking.rule import Regex, Rule, Span
 
 _SPACES = "\xa0\u2007\u2009\u202f\u3000"
 _DASHES = "\u2010\u2011\u2012\u2013\u2014\u2212"
@@ -13,7 +13,12 @@ NARROW = (
     | dict.fromkeys(map(ord, _SPACES), ord(" "))
     | dict.fromkeys(map(ord, _DASHES), ord("-"))
 )
-SIGNS = [*"０１２３４５６７８９＠", "（000）", "（0000）", "＋0", *(f"0{gap}0" for gap in _SPACES + _DASHES)]
+# Where this matches, the scanner starts again on the narrowed text.
+DISGUISE = Rule(
+    [*"０１２３４５６７８９＠＋", "（000）", "（0000）", "0–0"],
+    rf"[０-９＠]|（\d{{3,4}}）|＋\d|\d[{_SPACES}{_DASHES}]\d",
+    lambda match, _: match.end(),
+)
 
 _DISGUISED = Regex(f"[０-９Ａ-Ｚａ-ｚ＠＋－．＿（）{_SPACES}{_DASHES}]+")
 _NOT_ASCII = "u(?!00[0-7])[0-9a-fA-F]{4}"

@@ -6,11 +6,17 @@ from typing import TYPE_CHECKING, Any
 from tracefence.masking import scanner
 from tracefence.masking.contexts import cookie_spans
 from tracefence.masking.known import is_distinctive
-from tracefence.masking.labels import is_value_of, scheme_length
 from tracefence.masking.loose import is_loose_number
 from tracefence.masking.masks import CREDENTIAL_KINDS, SENSITIVE, is_mask
 from tracefence.masking.names import CODE, PERSONAL_KINDS, REFERENCE, Field, field_named
-from tracefence.masking.values import Doubt
+from tracefence.masking.values import (
+    Doubt,
+    is_common_word,
+    is_value_of,
+    is_weak_password,
+    is_words,
+    scheme_length,
+)
 
 if TYPE_CHECKING:
     from tracefence.masking.walk import Walk
@@ -81,7 +87,19 @@ class FieldMasking:
         """The second of two items. That the first names it is less sure than in a dict."""
         if field is REFERENCE or not isinstance(value, str | bytes | int) or _is_name(value):
             return value
+        if isinstance(value, str) and is_words(value):  # most often a list of names
+            return self.named(field, value) if is_weak_password(value) else value
         return self.named(Field(field.kind, max(field.doubt, Doubt.SOME)), value)
+
+    def item(self, item: Any) -> Any:
+        """One of a list of (name, value) tuples, which is as plain as a dict."""
+        if type(item) is not tuple or len(item) != 2 or not type(item[0]) is type(item[1]) is str:
+            return item
+        name, value = item
+        field = field_named(name) if len(name) < 60 and " " not in name else None
+        if not field or field is REFERENCE or is_common_word(value):
+            return item
+        return name, self.named(field, value)
 
     def in_command(self, items: list[Any]) -> list[Any]:
         """Masks the secrets among a command's arguments, by reading them as one line."""
@@ -113,9 +131,8 @@ class FieldMasking:
             return masked
         start = scheme_length(value)
         secret = value[start:]
-        if not is_value_of(kind, secret, field.doubt, assigned=True) or not (
-            mask := self._mask(kind, secret)
-        ):
+        doubt = Doubt.NONE if start and field.doubt is Doubt.SOME else field.doubt
+        if not is_value_of(kind, secret, doubt, assigned=True) or not (mask := self._mask(kind, secret)):
             return value
         if is_distinctive(secret, field.doubt) and not self._masker.kind_by_shape(secret):
             self._walk.remember(secret, kind)

@@ -3,8 +3,8 @@
 import re
 
 from tracefence.masking.disguise import NARROW
-from tracefence.masking.names import PERSONAL_KINDS, field_named
-from tracefence.masking.rule import Regex, Rule, Span, whole_words
+from tracefence.masking.names import PERSONAL_KINDS, clues_of, field_named
+from tracefence.masking.rule import Regex, Rule, Span
 from tracefence.masking.ties import CHINESE_VERB, inside_mask, name_before
 
 _DIGITS = r"\d(?:[ .-]?\d)"
@@ -14,7 +14,7 @@ _SHAPES = {
     "card": rf"{_DIGITS}{{11,18}}(?!/\d)",
     "account": rf"{_DIGITS}{{6,23}}",
     "ssn": rf"{_DIGITS}{{8}}",
-    "id_number": rf"[A-Za-z]{{0,2}}{_DIGITS}{{5,17}}(?:[A-Za-z]|\([\dA]\))?",
+    "id_number": rf"(?:[A-Z]{{2}} |[A-Za-z]{{0,2}}){_DIGITS}{{5,17}}(?: [A-D]\b|[A-Za-z]|\([\dA]\))?",
     "passport": r"(?=[A-Za-z]{0,3}\d)[A-Za-z0-9]{7,10}",
     "iban": r"[A-Za-z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?",
     "code": r"\d{3,8}(?![.-]\d)",
@@ -22,6 +22,7 @@ _SHAPES = {
 _LOOSE = {kind: Regex(f"(?:{pattern})(?![A-Za-z0-9元万台部])") for kind, pattern in _SHAPES.items()}
 _CARD_CODE = Regex(r"(?i)cv|security|安全")
 _LEADING_CODE = Regex(r"(?<!\d)\d{4,8}$")
+_WHOLE = Regex(r"\d{10,11}(?![\d.,]\d|\d)|(?<=#)\d{7}")
 _NEXT_NUMBER = Regex(r"""\\?["'], ?\\?["'](?![^"']*+["']:)|、| or | / |或""")
 
 
@@ -31,7 +32,8 @@ def is_loose_number(kind: str, value: str) -> bool:
 
 def _after_label(match: re.Match[str], spans: list[Span]) -> int:
     text, (start, end) = match.string, match.span("name")
-    field = field_named(name_before(text, start, end))
+    name = name_before(text, start, end)
+    field = field_named(name) or field_named(f"{name} number" if _is_number_after(match) else "")
     if not field or field.kind not in PERSONAL_KINDS or inside_mask(text, end):
         return end
     number = _LOOSE[field.kind].match(text, match.end())
@@ -46,10 +48,22 @@ def _after_label(match: re.Match[str], spans: list[Span]) -> int:
     return end
 
 
+def _is_number_after(label: re.Match[str]) -> bool:
+    """Whether a word such as "account" or "contact" has a whole number beside it, and no more."""
+    return label["name"].lower() in ("account", "acct", "contact") and bool(
+        _WHOLE.match(label.string, label.end())
+    )
+
+
 def _before_label(match: re.Match[str], spans: list[Span]) -> int:
     if code := _LEADING_CODE.search(match.string, max(match.start() - 9, 0), match.start()):
         spans.append((*code.span(), "password"))
     return 0
+
+
+def _code(match: re.Match[str], spans: list[Span]) -> int:
+    spans.append((*match.span(1), "password"))
+    return match.end()
 
 
 def _after_call(match: re.Match[str], spans: list[Span]) -> int:
@@ -62,41 +76,29 @@ def _after_call(match: re.Match[str], spans: list[Span]) -> int:
 
 _FILLER = (
     r"numbers?|num|no|nr|is|was|at|on|to|of|me|us|him|her|them|my|the|new|now|back|directly|value|id|code|card"
-    r"|home|work|office|mobile|cell|phone|changed|updated|file|reads|be|should|s"
+    r"|home|work|office|mobile|cell|phone|changed|updated|file|reads|be|should|which|s"
 )
 _TO_NUMBER = (
-    r"""(?i:[ \t"'\\:=#.,*>|\[\]：，（）\u3000-]|[()](?![\d+])"""
+    r"""(?i:[ \t"'\\:=#.,>|\[\]：，（）\u3000-]|\*(?!\*\*\*)|[()](?![\d+])"""
     rf"|\b(?:{_FILLER})\b|号码?|號碼?|{CHINESE_VERB}){{0,14}}+"
 )
-_CLUES = (
-    "phone mobile telefon fax whatsapp msisdn contact ssn social card identity national citizen resident"
-    " tax_id id_n idn driver sfz nric cpf aadhaar passport iban account acct cc_n otp cvv cvc verification"
-    " security one-time sms_code pincode pin码 tel："
-)
-_CHINESE_LABELS = (
-    "电话 電話 手机 手機 座机 传真 联系方式 身份证 身份證 身分證 证件 驾驶证 驾照 社保 护照 卡号"
-    " 银行卡 信用卡 储蓄卡 借记卡 账号 帐号 账户 验证码 安全码"
-)
+_CLUES = clues_of(PERSONAL_KINDS)
+_CHINESE_LABELS = "|".join(clue for clue in _CLUES if not clue[0].isascii())
 RULES = [
+    Rule(["your code is"], r"(?i)your code is:? (\d{4,8})(?![.-]?\w)", _code),
     Rule(
         [" is your "],
         r" is your (?:\w{1,20} ){0,2}(?:(?:verification|security|login|one-time) code|OTP)",
         _before_label,
     ),
     Rule(
-        [
-            *_CLUES.split(),
-            *_CHINESE_LABELS.split(),
-            *whole_words("tel cell pin"),
-            "id n",
-            "tax id",
-            "my number",
-        ],
-        rf"(?P<name>{_CHINESE_LABELS.replace(' ', '|')}"
+        _CLUES,
+        rf"(?P<name>{_CHINESE_LABELS}"
         r"|(?i:[a-z]{2,24}+(?:[_-][a-z]{1,16}+){0,4}+(?:\d(?!\d))?+"
-        r"(?:(?:'s)? (?:numbers?|no|id|card|code|security|licen[sc]e)\b){0,2}+)码?)"
+        r"(?:(?:'s)? (?:numbers?|no|id|card|code|security|file|licen[sc]e)\b){0,2}+)码?)"
         # A mobile number by itself is left to its shape.
-        rf"{_TO_NUMBER}(?=[A-Za-z(+]{{0,3}}\d[\d ().A-Z/-]{{2}})(?!1[3-9]\d{{9}}\\?[\"'])",
+        rf"{_TO_NUMBER}(?=(?:[A-Z]{{2}} |[A-Za-z(+]{{0,3}})\d[\d ().A-Z/-]{{2}})"
+        r"""(?!(?<![A-Za-z])1[3-9]\d{9}(?:\\?["']|[，。；\n]| [^\d(o/]))""",
         _after_label,
     ),
     Rule(

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import Any
 
 from tracefence.masking import scanner
@@ -10,7 +11,7 @@ from tracefence.masking.key import load_key
 from tracefence.masking.known import Known, environment_secrets, find_known, raw_environment
 from tracefence.masking.loose import is_loose_number
 from tracefence.masking.masks import MASK, NUMBER_KINDS, SENSITIVE, canonical, partial
-from tracefence.masking.rule import ALPHANUMERIC, Regex, Span
+from tracefence.masking.rule import Regex, Span
 from tracefence.settings import Settings
 
 Masked = tuple[str, frozenset[str]]
@@ -19,7 +20,9 @@ _NO_KINDS: frozenset[str] = frozenset()
 SHORT = 200
 CACHE_SIZE = 4096
 _MOST_PASSES = 3
-_JOINING = frozenset(ALPHANUMERIC + "+-_@")
+_LONGEST_MASK = 64
+_NEIGHBOUR_AFTER = Regex(r"""[.('"]?[\w+@/-]|[０-９（]|(?<=\d) \d{3} \d{3} """)
+_NEIGHBOUR_BEFORE = Regex(r"""(?<=[\w+@/-])(?<!\\.)|(?<=[\w+@-]['"])""")
 _JSON_KEY = Regex(r"""(\\*["']): ?$""")
 
 
@@ -90,16 +93,16 @@ class Masker:
         if self._secrets:
             spans += find_known(text, self._secrets)
         spans += also
+        if not spans and not self.custom.finds:
+            return text, _NO_KINDS
         fields: dict[tuple[int, int], str] = {}
         if self.custom.finds:
             fields = {(start, end): name for start, end, name in self.custom.find_fields(text)}
             spans += [*self.custom.find(text), *((*place, SENSITIVE) for place in fields)]
-        if not spans:
-            return text, _NO_KINDS
         masked, kinds = self._replace(text, spans, fields)
         # A value that ran into its neighbour hid where that one starts or ends. Its mask does not.
         for _ in range(_MOST_PASSES):
-            if not any(_touches_neighbour(text, start, end) for start, end, _ in spans):
+            if len(text) > SHORT and not any(_touches_neighbour(text, start, end) for start, end, _ in spans):
                 break
             text, spans = masked, scanner.find(masked)
             masked, more = self._replace(text, spans, {})
@@ -145,15 +148,12 @@ class Masker:
     def _replace(self, text: str, spans: list[Span], fields: dict[tuple[int, int], str]) -> Masked:
         if self.custom.allowed:
             spans = [span for span in spans if not self.custom.allows(span[2], text[span[0] : span[1]])]
-        if "****" in text:  # the head of a partial mask
-            spans = [span for span in spans if span[1] - span[0] > 8 or not text.startswith("****", span[1])]
-        # Masks that are there already take part, with no kind, so that nothing is found inside them.
-        earlier = [(*mask.span(), "") for mask in MASK.finditer(text)] if "[" in text else []
         pieces: list[str] = []
         kinds = set()
         position = 0
-        for start, end, kind in _merged(earlier + spans):
-            if not kind:
+        for start, end, kind in _merged(_with_earlier_masks(text, spans)):
+            is_head_of_partial_mask = end - start <= 8 and text.startswith("****", end)
+            if not kind or is_head_of_partial_mask:
                 continue
             value = text[start:end]
             mask = self.mask(kind, value)
@@ -169,6 +169,16 @@ class Masker:
 
 # Where two rules find the same span, a shape knows its kind better than a label does.
 _VAGUE_KINDS = {"": -1, "token": 1, "secret": 2, "password": 2, "cookie": 2, "account": 2, SENSITIVE: 3}
+
+
+def _with_earlier_masks(text: str, spans: list[Span]) -> list[Span]:
+    """Masks that are there already take part, with no kind, so that nothing is found inside them."""
+    if not spans:
+        return spans
+    start, end = max(min(spans)[0] - _LONGEST_MASK, 0), max(map(itemgetter(1), spans)) + _LONGEST_MASK
+    if text.find("[", start, end) < 0:
+        return spans
+    return [(*mask.span(), "") for mask in MASK.finditer(text, start, end)] + spans
 
 
 def _merged(spans: list[Span]) -> list[Span]:
@@ -194,10 +204,7 @@ def _merged(spans: list[Span]) -> list[Span]:
 
 
 def _touches_neighbour(text: str, start: int, end: int) -> bool:
-    if text[end : end + 2].lstrip(".('\"")[:1] in _JOINING:
-        return True
-    before = text[max(start - 2, 0) : start]
-    return before.rstrip("'\"")[-1:] in _JOINING and before[0] != "\\"
+    return bool(_NEIGHBOUR_AFTER.match(text, end) or _NEIGHBOUR_BEFORE.match(text, start))
 
 
 def _quoted_if_json(mask: str, text: str, start: int) -> str:

@@ -3,7 +3,7 @@
 import functools
 from typing import NamedTuple
 
-from tracefence.masking.rule import Regex
+from tracefence.masking.rule import Regex, whole_words
 from tracefence.masking.values import Doubt
 
 
@@ -30,48 +30,123 @@ _NOT_A_CREDENTIAL = (
     "|public|pub|publishable|object|row|hash|range|routing|lookup|unique|dedup|dedupe|group|shard|index|file"
     "|issue|project|resume|image|translation|redis|storage|node|input|output|memory|has|is|use|show|site|s"
 )
-# The first match counts. Each is tried on the end of a name that is written as lower-case words.
-_NAMES = [
-    (None, rf"\b(?:{_NOT_A_CREDENTIAL}) (?:key|token)|\b(?:has|is|use|show|forgot|need|needs|require) .*"),
-    (
-        None,
-        r"\b(?:boarding|first|second|single|multi|by|forward|backward|render|tests?|season|last|next) pass",
-    ),
-    (
+_NOT_SECRETS = Regex(
+    rf"(?:\b(?:{_NOT_A_CREDENTIAL}) (?:key|token)|\b(?:has|is|use|show|forgot|need|needs|require) .*"
+    r"|\b(?:boarding|first|second|single|multi|by|forward|backward|render|tests?|season|last|next) pass)$"
+)
+_TOKEN_OWNERS = (
+    "access|refresh|auth|api|bearer|session|security|private|bot|oauth|\\bid|secret|personal|admin|service|app"
+    "|github|gitlab|\\bgh|\\bhf|hub|slack|npm|pypi|vault|discord|telegram|notion|jira|deploy|webhook|[cx]srf"
+)
+
+
+class Name:
+    """Names of one kind of field.
+
+    `pattern` is tried on the end of a name that is written as lower-case words. It must hold one of the
+    space-separated `clues`, by which it is also found in text, or one of the `short` words. Those are too
+    common inside others, and in text count only before a space or a sign.
+    """
+
+    def __init__(self, field: Field, pattern: str, clues: str, short: str = "") -> None:
+        self.field = field
+        self.pattern = Regex(f"(?:{pattern})$")
+        self.clues = [clue.replace("·", " ") for clue in clues.split()] + whole_words(short)
+        self.parts = {"".join(filter(str.isalpha, clue)) for clue in self.clues}
+
+
+# To teach a name, for data and for text alike, add it here. The first match counts. · is a space in a clue.
+NAMES = [
+    Name(
         Field("password"),
-        r"pass ?(?:words?|wd|phrase|code)|passwort|\w (?:pass|pwd?)|pwd|(?:require|db|store|key)pass",
+        r"pass ?(?:words?|wd|phrase|code)|passwort|\w (?:pass|pwd?)|pwd|(?:require|db|store|key)pass|\bpsk"
+        r"|masterauth",
+        "passw passp passc pwd _pw pw: pw= pw·is psk masterauth pass：",
+        short="pass",
     ),
-    (Field("password"), r"密码|密碼|口令|パスワード|비밀번호|\bpsk|masterauth"),
-    (Field("password", Doubt.SOME), r"\b(?:pass|pw)"),
-    (Field("private_key"), r"priv(?:ate)? ?key|私钥|\bmnemonic phrase|(?:seed|recovery) phrase|助记词"),
-    (Field("api_key"), r"api ?keys?|(?:access|app|subscription) ?key"),
-    (Field("secret"), r"\w ?secret|secret ?key|密钥|秘钥|密鑰|授权码"),
-    (Field("secret"), r"(?:signing|encryption|master|account|auth|license|aes|hmac|jwt|shared|client) ?key"),
-    (Field("secret"), r"^secret"),
-    (Field("token"), r"(?:access|refresh|auth|api|bearer|session|security|private|bot|oauth|\bid) ?token"),
-    (Field("token", Doubt.SOME), r"(?<!tik)token|令牌|authorization|\bjwt|\bbearer"),
-    (Field("cookie", Doubt.SOME), r"\bcookies?|(?:jsession|phpsess) ?id"),
-    (Field("secret", Doubt.MUCH), r"\w key|\bauth|credentials?|\bcreds|secrets|凭证|\bpat|\b(?:ak|sk)"),
-    (Field("secret", Doubt.MOST), r"^keys?"),
-    (CODE, rf"\b(?:pin|otp|cvv|cvc)(?: ?code| 码|{_NUMBER})?"),
-    (CODE, r"(?:verification|security|sms|time) code|验证码|安全码"),
-    (Field("phone"), rf"(?:phones?|mobile|\bcell|\btel|\bfax|whats ?app|msisdn|telefon[eo]?){_NUMBER}?"),
-    (Field("phone"), rf"(?:contact|\bmy){_NUMBER}"),
-    (
+    Name(Field("password"), "密码|密碼|口令|パスワード|비밀번호", "密码 密碼 口令 パスワード 비밀번호"),
+    Name(Field("password", Doubt.SOME), r"\b(?:pass|pw)", "pw: pw=", short="pass"),
+    Name(
+        Field("private_key"),
+        r"priv(?:ate)? ?key|私钥|\bmnemonic phrase|(?:seed|recovery) phrase|助记词",
+        "key phrase 私钥 助记词",
+    ),
+    Name(
+        Field("password"),
+        r"(?:security|secret) answer|(?:recovery|backup) codes?",
+        "_answer yanswer recovery_code recoverycode backup_code backupcode",
+    ),
+    Name(Field("api_key"), r"api ?keys?|(?:access|app|subscription) ?key", "key"),
+    Name(
+        Field("secret"),
+        r"secret|密钥|秘钥|密鑰|授权码"
+        r"|(?:secret|signing|encryption|master|account|auth|license|aes|hmac|jwt|shared|client) ?key"
+        r"|secret key base",
+        "secret key 密钥 秘钥 密鑰 授权码",
+    ),
+    Name(Field("token"), rf"(?:{_TOKEN_OWNERS}) ?token", "token"),
+    Name(
+        Field("token", Doubt.SOME),
+        r"(?<!tik)token|令牌|authorization|\bjwt|\bbearer",
+        "token 令牌 authoriz jwt bearer: bearer=",
+    ),
+    Name(Field("cookie", Doubt.SOME), r"\bcookies?|(?:jsession|phpsess) ?id", "cookie sessionid sessid"),
+    Name(
+        Field("secret", Doubt.MUCH),
+        r"\w key|\bauth|credentials?|\bcreds|secrets|凭证|\bpat|\b(?:ak|sk)",
+        'key credential creds secret 凭证 _pat= ak= sk= "sk" "ak"',
+        short="auth",
+    ),
+    Name(Field("secret", Doubt.MOST), r"^keys?", "key"),
+    Name(CODE, rf"\b(?:pin|otp|cvv|cvc)(?: ?code| 码|{_NUMBER})?", "otp cvv cvc pincode pin码", short="pin"),
+    Name(
+        CODE,
+        r"(?:verification|security|access|sms|time|\bm?fa) code|验证码|安全码|动态码|校验码",
+        "verification security sms_code access·code access_code"
+        " one-time time_code fa_code fa·code 验证码 安全码 动态码 校验码",
+    ),
+    Name(
+        Field("phone"),
+        rf"(?:phones?|mobile|\bcell|\btel|\bmob|\bfax|whats ?app|msisdn|telefon[eo]?){_NUMBER}?"
+        rf"|(?:contact|\bmy|\bher|\bhis){_NUMBER}",
+        "phone mobile fax whatsapp msisdn telefon contact my·number her·number his·number tel： mob:",
+        short="tel cell",
+    ),
+    Name(
         Field("phone"),
         r"(?:电话|電話|手机|手機|座机|传真)(?:号码?|號碼?)?|联系方式",
+        "电话 電話 手机 手機 座机 传真 联系方式",
     ),
-    (Field("ssn"), rf"\bssn|social security{_NUMBER}?|^my social"),
-    (
+    Name(Field("ssn"), rf"\bssn|social security{_NUMBER}?|^my social", "ssn social"),
+    Name(
         Field("id_number"),
-        rf"(?:\bid ?card|identity(?: card)?|(?:national|citizen|resident|tax) id){_NUMBER}?",
+        rf"(?:\bid ?card|identity(?: card)?|(?:national|citizen|resident|tax) id){_NUMBER}?|\bid{_NUMBER}",
+        "card identity national citizen resident tax_id tax·id id_n id·n idn",
     ),
-    (Field("id_number"), rf"\bid{_NUMBER}|drivers?(?: s)? licen[sc]e{_NUMBER}?|\bsfz|\bnric|\bcpf|\baadhaar"),
-    (Field("id_number"), r"(?:身份证|身份證|身分證|证件|驾驶证|驾照|社保)(?:号码?|號碼?|字號)?"),
-    (Field("passport"), rf"passport(?:{_NUMBER}| id)?|护照(?:号码?)?"),
-    (Field("card"), rf"card{_NUMBER}?|\bcc{_NUMBER}|\bpan|卡号|银行卡|信用卡|储蓄卡|借记卡"),
-    (Field("iban"), r"\biban"),
-    (Field("account"), rf"(?:account|acct){_NUMBER}|bank account|(?:银行|收款|对公)[账帐][号户]"),
+    Name(
+        Field("id_number"),
+        rf"drivers?(?: s)? licen[sc]e{_NUMBER}?|\b(?:sfz|nric|cpf|aadhaar|nhs|nino|itin){_NUMBER}?"
+        rf"|(?:\bdl|medicare|insurance|taxpayer|tax file){_NUMBER}",
+        "driver dl·n dl_n sfz nric cpf aadhaar nhs· nhs_ nhs: nhsnu nino itin: itin·"
+        " medicare insurance taxpayer tax·file",
+    ),
+    Name(
+        Field("id_number"),
+        r"(?:身份证|身份證|身分證|证件|驾驶证|驾照|社保)(?:号码?|號碼?|字號)?",
+        "身份证件 身份证 身份證 身分證 证件 驾驶证 驾照 社保",
+    ),
+    Name(Field("passport"), rf"passport(?:{_NUMBER}| id)?|(?:护照|通行证)(?:号码?)?", "passport 护照 通行证"),
+    Name(
+        Field("card"),
+        rf"card{_NUMBER}?|\bcc{_NUMBER}|\bpan|卡号|银行卡|信用卡|储蓄卡|借记卡",
+        "card cc_n pan: pan= 卡号 银行卡 信用卡 储蓄卡 借记卡",
+    ),
+    Name(Field("iban"), r"\biban", "iban"),
+    Name(
+        Field("account"),
+        rf"(?:account|acct){_NUMBER}|bank account|(?:银行|收款|对公)[账帐][号户]",
+        "account acct 账号 帐号 账户 帐户",
+    ),
 ]
 REFERENCE_NAME = (
     r"(?:(?:(?<![a-z])|(?<=\\[nt])|(?<=\dm))(?:order|ord|invoice|inv|tracking|shipment|waybill|transaction|txn|trade|serial|sku|run|job"
@@ -79,17 +154,12 @@ REFERENCE_NAME = (
     r"(?:[ _-]?(?:id|no|num|number|sn))?|(?<![a-z])(?:ts|size|bytes|amount|total|count|isbn|imei|seed)"
     r"|timestamp|金额|单号|(?:订单|商品|交易|流水|发票|批次)(?:编号|号|id)|时间戳)"
 )
-_TESTS = [(field, Regex(f"(?:{pattern})$")) for field, pattern in _NAMES]
 _REFERENCE = Regex(f"{REFERENCE_NAME}$")
-# Most names end in none of these, and so cost no pattern its compiling.
-_LAST_WORDS = (
-    "pass word words wort wd pw phrase code psk key keys secret secrets token auth authorization jwt bearer"
-    " cookie cookies credential credentials creds pat ak sk pin otp cvv cvc phone phones mobile cell tel fax"
-    " app msisdn telefon telefone telefono ssn social security card identity license licence sfz nric cpf"
-    " aadhaar passport pan iban account number numbers num no nr nbr"
-)
-_ENDINGS = tuple(_LAST_WORDS.split())
-_TELLING_IDS = Regex(r"(?:national|citizen|resident|tax|passport|sess|jsession) ?id$")
+
+
+def clues_of(kinds: frozenset[str]) -> list[str]:
+    """The clues of all names of these kinds."""
+    return list(dict.fromkeys(clue for name in NAMES if name.field.kind in kinds for clue in name.clues))
 
 
 def words(name: str) -> str:
@@ -109,8 +179,9 @@ def field_named(name: str) -> Field | None:
     while len(parts) > 1 and parts[-1] in _SUFFIXES:
         parts.pop()
     name = " ".join(parts)
-    if name.endswith(_ENDINGS) or not name.isascii() or _TELLING_IDS.search(name):
-        for field, test in _TESTS:
-            if test.search(name):
-                return field
+    letters = "".join(parts)
+    for known in NAMES:
+        # Most names hold no clue, and so cost no pattern its compiling.
+        if any(map(letters.__contains__, known.parts)) and known.pattern.search(name):
+            return None if _NOT_SECRETS.search(name) else known.field
     return REFERENCE if _REFERENCE.search(name) else None

@@ -67,6 +67,8 @@ def _stands_alone(text: str, start: int, number: str) -> bool:
         return False
     if not start:
         return True
+    if text.endswith("****", 0, start):  # the tail of a partial mask
+        return False
     if number[0] != "(" and not starts_word(text, start):
         return text[max(start - 6, 0) : start].lower().endswith(_GLUED_LABELS)
     if text[start - 1] in ".-" and text[start - 2 : start - 1].isdigit():
@@ -152,14 +154,14 @@ _GROUPINGS = ["000 0000", "00 0000 0000", "0000 000 000", "00 00 00 00 00", "000
 def _long_number(match: re.Match[str], spans: list[Span]) -> int:
     """The commonest case, a mobile number by itself, is spared the search of its surroundings."""
     text, (start, end) = match.string, match.span()
-    if end - start != 11 or text[start - 1] in _RUN_CHARACTERS or not _ENDS_RUN.match(text, end):
+    if end - start != 11 or not _BY_ITSELF.match(text, start):
         return _numbers(match, spans)
     if _stands_alone(text, start, match[0]):
         spans.append((start, end, "phone"))
     return end
 
 
-_ENDS_RUN = Regex(r"(?![\w .-])")
+_BY_ITSELF = Regex(r"(?<![\d().+-])(?<![\d ().+-] )\d{11}(?![\w-]|[ .][\d ().+-])")
 # Most long numbers are timestamps and ids, which the pattern turns away at once.
 LONG_NUMBER = Rule(
     ["0" * 11],

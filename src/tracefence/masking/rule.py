@@ -38,24 +38,29 @@ class Regex:
 class Rule(Regex):
     """A pattern that is tried only where one of its clues starts.
 
-    A clue is literal text in which case does not count and 0 stands for any digit. `read` adds what it
-    finds at a match to the spans, and returns the position up to which the rule need not be tried again.
+    A clue is literal text in which case does not count and 0 stands for any digit. In a clue that has
+    some ASCII, any other character stands for all such. `read` adds what it finds at a match to the spans,
+    and returns the position up to which the rule need not be tried again.
+
+    A `label` ends where its value starts. It is read last, and only if no other rule has found that value.
     """
 
-    def __init__(self, clues: Iterable[str], pattern: str, read: Reader) -> None:
+    def __init__(self, clues: Iterable[str], pattern: str, read: Reader, label: bool = False) -> None:
         super().__init__(pattern)
         self.clues = tuple(clues)
         self.read = read
+        self.label = label
 
 
 def whole_words(words: str) -> list[str]:
     """Clues for words that would otherwise turn up inside too many longer ones."""
-    return [word + end for word in words.split() for end in " =:\"'\\>_."]
+    return [word + end for word in words.split() for end in " =:\"'\\>_.*\n"]
 
 
 # \n, \u4e2d, \x20, %3D and a terminal's colour codes end in a letter or digit, but are no part of a word.
-_ESCAPE = Regex(r"\\(?:[nrt]|u[0-9a-fA-F]{4}|x[0-9a-f]{2})|%[0-9A-F]{2}|%[23][a-f]|\[[0-9;]{1,12}m")
-_NEAR_ESCAPE = Regex(r"\\|[%\[]$")
+_ESCAPES = r"\\(?:[nrt]|u[0-9a-fA-F]{4}|x[0-9a-f]{2})|%[0-9A-F]{2}|%[23][a-f]|\[[0-9;]{1,12}m"
+_ESCAPE = Regex(_ESCAPES)
+_ESCAPE_BEFORE = Regex(rf"(?:{_ESCAPES})\Z")
 
 
 def after_escape(text: str, position: int) -> int:
@@ -69,13 +74,14 @@ def after_escape(text: str, position: int) -> int:
 
 def starts_word(text: str, position: int) -> bool:
     r"""Stands in for \b, which fails beside Chinese text and after an escape."""
-    return (
-        not position or text[position - 1] not in ALPHANUMERIC or after_escape(text, position - 1) == position
-    )
+    if not position or text[position - 1] not in ALPHANUMERIC:
+        return True
+    return bool(_ESCAPE_BEFORE.search(text, max(position - 14, 0), position))
 
 
 def run_start(text: str, end: int, characters: str, limit: int) -> int:
     """Where the run of `characters` that stops at `end` begins, looking back no further than `limit`."""
     floor = end - limit if end > limit else 0
     start = floor + len(text[floor:end].rstrip(characters))
-    return after_escape(text, start) if start and _NEAR_ESCAPE.search(text, start - 5, start) else start
+    near_escape = start and (text[start - 1] in "%[" or "\\" in text[start - 5 if start > 5 else 0 : start])
+    return after_escape(text, start) if near_escape else start

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from tracefence.masking.labels import is_value_of
 from tracefence.masking.loose import is_loose_number
 from tracefence.masking.names import CODE, PERSONAL_KINDS, REFERENCE, Field, field_named
 from tracefence.masking.rule import Regex, Rule, Span
-from tracefence.masking.values import Doubt
+from tracefence.masking.values import Doubt, is_common_word, is_value_of, may_be_a_noun
 
 _WIDEST_HEADING = 600
 _LINE = Regex(r"((?:[^\r\n\\]++|\\(?![nr]))*+)(?:\r?\n|(?:\\r)?\\n)?")
@@ -35,11 +34,15 @@ def _columns(headings: list[str]) -> dict[int, Field]:
 def _secrets(cells: list[tuple[int, str]], columns: dict[int, Field], doubt: Doubt) -> Iterator[Span]:
     for index, field in columns.items():
         start, value = cells[index] if index < len(cells) else (0, "")
-        if (
-            is_loose_number(field.kind, value)
-            if field.kind in PERSONAL_KINDS
-            else is_value_of(field.kind, value, max(field.doubt, doubt))
-        ):
+        if field.kind in PERSONAL_KINDS:
+            found = is_loose_number(field.kind, value)
+        else:
+            one_word = (
+                field.kind == "password" and value.isascii() and " " not in value and value[:1].isalpha()
+            )
+            sure = one_word and (may_be_a_noun(value) or not is_common_word(value))
+            found = is_value_of(field.kind, value, field.doubt if sure else max(field.doubt, doubt))
+        if found:
             yield start, start + len(value), field.kind
 
 

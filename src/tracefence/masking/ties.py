@@ -6,7 +6,10 @@ from tracefence.masking.masks import MASK
 from tracefence.masking.rule import ALPHANUMERIC, QUOTE, Regex, run_start
 
 NAME_CHARACTERS = ALPHANUMERIC + "_-"
-CHINESE_VERB = r"(?:[\u4e00-\u9fff]{0,6}?(?:是|为|為|成|如下))"
+CHINESE_VERB = r"(?:[\u4e00-\u9fff]{0,6}?(?:是|为|為|成|如下)了?)"
+
+_FLAG_ENDINGS = ("password", "passwd", "pass", "passphrase", "secret", "token", "key")
+_FLAG = f"(?:{'|'.join(f'(?<=[-_i]{ending})' for ending in _FLAG_ENDINGS)})"
 
 # Each way is a named group, so a match's `lastgroup` says which it was.
 _WAYS = {
@@ -16,51 +19,64 @@ _WAYS = {
     "element": r"""(?:</\w+>\s{0,40}<(?:value|string)| \w+="[^"<>\n]{0,200}")?>(?:<!\[CDATA\[)?"""
     r"(?=[^<\n]{1,2000}+<[/!])",
     # password: str = "x"
-    "typed": r"(?:(?:: ?[A-Za-z][\w\[\]| .]{1,24}| string) = | ?[=!]==? ?| ?= ?Secret\w{0,6}\()"
+    "typed": r"(?:(?:: ?[A-Za-z][\w\[\]| .]{1,24}| string) = | ?[=!]==? ?"
+    r"| ?= ?(?:Secret\w{0,6}|String::from|new String|Buffer\.from|\[\]byte)\()"
     r"""(?=[bruf]?\\*["'])""",
+    # getenv("KEY") or "x", Field(default="x"), <input name="password" value="x">
+    "default": r"(?:\) or |\)? (?:\|\||\?\?) |\)\.(?:send_?[kK]eys|fill|type)\(| --(?:body|value) "
+    r"|(?:: [\w\[\]| ]{1,24})? = Field\((?:default=)?|(?:, \w+=\w+){0,2}, default="
+    r"""|(?: (?:name|id|class|type)="[^"\n]{0,80}"){1,4} value=)(?=\\*["'])""",
     # set_password("x"), put("password", "x")
     "argument": r"""[(,] ?(?=[bruf]?\\*["'])""",
     # On a line of its own.
-    "below": r"(?: is)?[:：](?: ?[|>]-?)? ?(?:\r?\n|\\n){1,2}(?:```\w*\n)?[ \t]{0,20}(?:- )?"
+    "below": r"(?: is|如下|[是为])?[:：](?: ?[|>]-?)? ?(?:\r?\n|\\n){1,2}(?:```\w*\n)?[ \t]{0,20}(?:- )?"
     r"(?=[^\s:]{4,500}+(?:\r?\n|$))",
     "assignment": r"(?: ?[(（][^()（）\n]{1,20}[)）])?[ \t]{0,30}(?::=|=>|\?=|[:=：＝](?![:=])|%3[Dd])"
     r"(?:\*\* )?[ \t\u3000]{0,30}",
     "sentence": r"(?: (?:for|of|to|on|I|you|we)(?: [\w.@'/-]{1,40}){1,5}?)?"
-    r"(?:(?:'s| is| was| will be| should be| (?:has been |was |is )?(?:set|changed|reset|updated) to| to| as)"
-    rf"(?: now| still| just| currently| actually)?(?: ?: ?| )|: )| ?{CHINESE_VERB}[:：]? ?",
+    r"(?:(?:(?:'s been| has been| was| is)? (?:set|changed|reset|updated) to|'s| is| was| to| as"
+    r"| (?:will|should|might|may|could|would) be| from(?= [^\s/]{4,100} to ))"
+    r"(?: now| still| just| currently| actually)?(?: ?: ?| )"
+    rf"|(?: provided| used| given| received)?: )| ?{CHINESE_VERB}[:：]? ?",
+    # | password | x |
+    "cell": r"(?<![\]\"'-]) {1,30}\| {1,30}(?=[^\s|]{4,200}+ {1,30}\|(?! *[^\s\\\"]))",
     # Only spaces, or in Chinese nothing, before something that is not a plain word.
     "gap": r"(?:[ \t]{1,30}(?:[|–—-] +|-> )?|(?<![\x00-\x7f]))"
-    r"""(?=[!-~]{0,24}?[\d!@#$%^&*]|["'`“「]|[a-z]*[A-Z]\w*[A-Z]|(?<=-password ))""",
+    r"""(?=[!-~]{0,24}?[\d!@#$%^&*]|["'`“「【]|[a-z]*[A-Z]\w*[A-Z]|(?<=[^\x00-\x7f])[a-z]{4})"""
+    rf"|{_FLAG} ",
 }
 # Turns away, at little cost, a name that is followed by just another word.
 _NOT_PROSE = (
-    r"(?! (?!(?:is|was|for|of|to|on|you|we|will|should|has|set|changed|reset|updated|as|string|value) )"
+    r"(?! (?!(?:is|was|for|of|to|from|on|you|we|will|should|might|may|could|would|has|set|changed"
+    r"|reset|updated|as|string|value) |(?:provided|used|given|received):)"
     r"[a-z]++[ ,.\n])"
 )
 TIE = (
-    rf"(?:(?<=-password)|{_NOT_PROSE})(?P<close>{QUOTE}]?|[]】]|\*\*)?"
+    rf"(?:{_FLAG}|{_NOT_PROSE})(?P<close>{QUOTE}]?|[]】]|\*\*)?"
     f"(?:{'|'.join(f'(?P<{way}>{pattern})' for way, pattern in _WAYS.items())})"
 )
 
 _QUOTED = Regex(
     r"""[bruf]?(\\{0,7}(?:"{3}|["'`])|&quot;|&#39;)(.*?)(?<!\\)\1"""
-    r"|[“‘「『](.{1,200}?)[”’」』]|\*\*([^\s*]\S{3,200}?)\*\*"
+    r"|[“‘「『【](.{1,200}?)[”’」』】]|\*\*([^\s*]\S{3,200}?)\*\*"
 )
 _BARE_CHARACTER = (
     r"""[^\x00-\x20"'`\\<&;,\u2000-\uffff]++|["'`](?=\w)|\\(?![nrtu"'\\])|<(?!/|br)"""
-    r"""|(?<![)\]}>])[&;,](?![\w .-]{1,30}[=:]|amp;|quot;|[\s"'\\&]|$)"""
+    r"""|(?<![)\]}>])[&;,](?![\w .-]{1,30}[=:]|amp;|quot;|[\s"'`\\&\u2000-\uffff]|$)"""
 )
 _BARE = Regex(rf"{QUOTE}?((?:{_BARE_CHARACTER})++)")
 LONGEST_JUDGED = 256
+_VERBS = ("use ", "is ", "has ")  # use_token is a switch, but "use token" is followed by one
 
 
 def name_before(text: str, start: int, end: int) -> str:
     """The whole of the name that `text[start:end]` ends, with the word before it if it is one word."""
     if not text[start].isascii():
-        return text[max(start - 2, 0) : end]
+        return text[max(start - 2, 0) : end].lstrip(ALPHANUMERIC)  # Redis密码 is no "is 密码"
     first = run_start(text, start, NAME_CHARACTERS, 40)
     if first == start > 1 and text[first - 1] in " .":
-        first = run_start(text, first - 1, ALPHANUMERIC, 16)
+        earlier = run_start(text, first - 1, ALPHANUMERIC, 16)
+        first = first if text[earlier:first].lower() in _VERBS else earlier
     return text[first:end]
 
 

@@ -106,6 +106,8 @@ class Walk:
                 if type(item) is str and item[:1] == "-":
                     items = FieldMasking(self).in_command(items)
                     break
+        elif items and type(items[0]) is tuple and len(items[0]) == 2:
+            items = [FieldMasking(self).item(each) for each in items]
         return list(map(self.value, items))
 
     def arguments(self, tool_name: str, arguments: dict[Any, Any]) -> Any:
