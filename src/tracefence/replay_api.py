@@ -103,7 +103,7 @@ def replay(
 def find_recording(trace: Source, session: str | None, folder: Folder) -> Recording:
     if isinstance(trace, Trace):
         return recording_of([trace])
-    if trace is not None and (isinstance(trace, os.PathLike) or not _could_be_an_id(trace)):
+    if trace is not None and (isinstance(trace, os.PathLike) or not could_be_an_id(trace)):
         return _from_file(Path(trace), session)
     if trace and session is not None:
         raise ReplayError("Give either a trace or a session, not both.")
@@ -117,16 +117,19 @@ def find_recording(trace: Source, session: str | None, folder: Folder) -> Record
 
 
 def traces_of(runs: NewRuns) -> list[Trace]:
-    """Their logs stay open, as a trace fetches its full values only when they are asked for."""
+    """Each with all of its content read, so that it outlasts its log."""
     found = list(runs)
-    logs = {folder: open_log(folder) for folder in {folder for folder, _ in found}}
-    for log in logs.values():
-        log.source.refresh()
-    traces = [logs[folder].load(trace_id) for folder, trace_id in found]
+    with ExitStack() as stack:
+        logs = {folder: stack.enter_context(open_log(folder)) for folder in {folder for folder, _ in found}}
+        for log in logs.values():
+            log.source.refresh()
+        traces = [logs[folder].load(trace_id) for folder, trace_id in found]
+        for trace in traces:
+            list(trace.contents.lines_named_by([event.full for event in trace.events], set()))
     return [trace for trace in traces if trace.events]
 
 
-def _could_be_an_id(text: str) -> bool:
+def could_be_an_id(text: str) -> bool:
     return not text.strip().strip("0123456789abcdefABCDEF-") and not os.path.isfile(text)
 
 

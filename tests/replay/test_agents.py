@@ -155,6 +155,20 @@ def test_equal_calls_get_their_answers_in_order_even_with_one_call_id():
     assert [record["output_result"] for record in trace.calls] == ["10%", "20%", "30%"]
 
 
+def test_each_prompt_of_a_batch_gets_its_own_answer():
+    chat, text = (
+        Model(replies=[lambda messages: messages[0].text.upper()]),
+        agents.TextModel(responses=["1", "2", "3"]),
+    )
+
+    def run():
+        with tracefence.span("batches"):
+            return [reply.text for reply in chat.batch(list("abcdef"))], text.batch(["a", "b", "a"])
+
+    with tracefence.replay(saved(recorded(run)[0])):
+        assert (run(), ran) == ((list("ABCDEF"), ["1", "2", "3"]), [])
+
+
 def test_equal_parallel_calls_each_get_their_own_answer():
     @tool
     def roll(call_id: Annotated[str, InjectedToolCallId]) -> str:

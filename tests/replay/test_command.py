@@ -48,7 +48,7 @@ def trace_id():
 def test_the_script_runs_unchanged_from_an_id_a_session_a_file_or_the_latest_real_run(trace_id):
     cli("export", "-o", "run.jsonl")
 
-    for source in ([trace_id[:6]], ["--session", "chat"], ["run.jsonl"], [], [trace_id, "-m"]):
+    for source in ([trace_id[:6]], ["--session", "chat"], ["run.jsonl"], [], [trace_id, "-m"], ["-m"]):
         done = command("replay", *source, "agent" if "-m" in source else "agent.py", "tea")
         assert (done.stdout, latest().roots[0].metadata["replay_of"]) == ("42\n", trace_id)
         assert "1 call replayed, 0 live" in done.stderr
@@ -83,9 +83,11 @@ def test_a_live_run_says_how_to_compare_it(trace_id):
         (["gone.jsonl", "agent.py"], "neither a trace id nor a file"),
         (["--session", "other", "agent.py"], "of the session 'other'"),
         (["--result", "7", "agent.py"], "not STEP=VALUE"),
-        (["--save", "agent.py"], "not replaced"),
+        (["--save", "package.json"], "not replaced"),
         ([], "Give the SCRIPT"),
     ],
 )
 def test_what_cannot_be_done_exits_2_with_the_cause(trace_id, arguments, message):
+    Path("package.json").write_text("{}")
+
     assert message in cli("replay", *arguments, status=2).stderr

@@ -6,6 +6,7 @@ import threading
 
 import pytest
 from langchain.agents.middleware import ModelFallbackMiddleware, wrap_tool_call
+from langchain_core.callbacks import CallbackManager
 from langchain_core.tools import tool
 
 import tracefence
@@ -124,6 +125,19 @@ def test_going_round_invoke_is_not_a_way_to_a_live_call(trace):
     with pytest.raises(ReplayError, match="without `invoke`"), tracefence.replay(trace):
         Model(replies=["x"])._generate([])
     assert ran == []
+
+
+def test_a_retriever_that_could_not_be_answered_for_is_not_passed_off_as_replayed():
+    class OwnWay(Policies):
+        def invoke(self, query):
+            run = CallbackManager.configure().on_retriever_start(None, query, name="OwnWay")
+            run.on_retriever_end([])
+
+    trace, _ = recorded(lambda: OwnWay().invoke("refund"))
+
+    with pytest.raises(ReplayError, match="has run"), tracefence.replay(trace) as replay:
+        OwnWay().invoke("refund")
+    assert not replay.trace.roots[0].replayed
 
 
 def test_an_error_of_the_agents_own_is_not_replaced_by_unused_calls(trace):

@@ -10,6 +10,7 @@ import openai
 import pytest
 from langchain.agents.middleware import ModelRetryMiddleware
 from langchain_core.tools import ToolException, tool
+from pydantic import BaseModel, Field, ValidationError
 
 import tracefence
 from tests.replay import agents
@@ -74,6 +75,20 @@ def test_an_error_that_the_tool_handles_and_arguments_that_it_rejects_replay():
         "selection",
         "parameters",
     ]
+
+
+def test_a_validation_error_inside_a_tool_is_a_real_one_again():
+    class Stock(BaseModel):
+        count: int
+        price: int = Field(gt=0)
+
+    with pytest.raises(ValidationError) as caught:
+        Stock(count="many", price=0)
+    built = agent([ai("", call("buy")), "Sorry."], [failing(caught.value)])
+    trace, _ = recorded(lambda: answer(built))
+
+    with tracefence.replay(trace):
+        assert (answer(built), ran) == ("Sorry.", [])
 
 
 def test_an_error_of_the_users_own_class_is_caught_by_its_except_without_its_constructor():

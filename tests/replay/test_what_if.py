@@ -129,6 +129,16 @@ def test_a_live_tool_is_never_called_with_a_masked_argument(settings):
     assert ran == []
 
 
+def test_a_masked_label_does_not_keep_a_tool_from_being_live():
+    def run():
+        with tracefence.context(user_id="li@example.com"):
+            agents.weather.invoke({"city": "Oslo"})
+
+    with tracefence.replay(recorded(run)[0], live="tools"):
+        run()
+    assert ran == ["Oslo"]
+
+
 def test_a_live_model_gets_each_persons_own_recorded_result_under_another_key(monkeypatch):
     def run(*order):
         replies = [*(ai("", call("weather", city=phone)) for phone in order), REPLIES[2]]

@@ -39,7 +39,9 @@ def _names_trace(words: tuple[str, ...], has_session: bool) -> bool:
     first = Path(words[0])
     if first.suffix in (".json", ".jsonl", ".zst"):
         return True
-    return not (has_session or first.suffix == ".py" or (len(words) == 1 and first.is_file()))
+    if first.is_file():
+        return first.suffix != ".py" and any(word.endswith(".py") for word in words[1:])
+    return not has_session and replay_api.could_be_an_id(words[0])
 
 
 @click.command(
@@ -82,7 +84,7 @@ def replay(
     if not (words or save):
         raise click.UsageError("Give the SCRIPT that runs the agent, or --save FILE.")
     if save:
-        if save.is_file() and not files.is_recording(save):
+        if not files.may_replace(save):
             raise click.UsageError(f"{save} is not a recording, so it is not replaced.")
         recording = replay_api.find_recording(trace, options["session"], folder)
         files.save(recording, save, Normaliser(options["ignore"]))

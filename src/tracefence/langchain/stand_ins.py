@@ -199,9 +199,8 @@ class StandIns:
         run_id = getattr(kwargs.get("run_manager"), "run_id", None)
         if run_id is None:
             waiting, latest = list(self._waiting.items()), _latest.get()[0]
-            same = [(turn is not latest, id_) for id_, turn in waiting if _is_same_prompt(turn.raw, prompt)]
-            is_latest = (id_ for id_, turn in waiting if turn is latest)
-            run_id = min(same, key=lambda pair: pair[0])[1] if same else next(is_latest, None)
+            same = (id_ for id_, turn in waiting if _is_same_prompt(turn.raw, prompt))
+            run_id = next(same, None) or next((id_ for id_, turn in waiting if turn is latest), None)
         return self._take("llm", "", self._waiting.pop(run_id, None) if run_id else None)
 
     def _take(self, kind: str, name: str, turn: Turn | None) -> tuple[Turn, Call] | None:

@@ -1,5 +1,7 @@
 """The pytest plugin. A suite that uses neither its marker nor its fixture loads only this file."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -38,7 +40,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 
 @pytest.fixture
-def tracefence_run(request: pytest.FixtureRequest) -> Iterator["AgentRun"]:
+def tracefence_run(request: pytest.FixtureRequest) -> Iterator[AgentRun]:
     """The `trace`, `calls` and `findings` of what the test has run. Without the marker, that is live."""
     from tracefence.pytest_plugin.agent_run import RUN, AgentRun
 

@@ -40,7 +40,7 @@ class _Test:
                 raise TracefenceError(f"There is no recording {self.file}. Make it with --tracefence-record.")
             return True
         is_what_if = self.options.get("results") or self.options.get("live_from")
-        return which == "all" and files.is_recording(self.file) and not is_what_if
+        return which == "all" and files.may_replace(self.file) and not is_what_if
 
     def check(self, error: BaseException | None) -> None:
         """Fails the test if it has parted from its recording, whatever it made of that."""

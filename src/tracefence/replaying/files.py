@@ -48,6 +48,11 @@ def is_recording(path: Path) -> bool:
     return b"tracefence_recording" in head or (path.suffix == ".json" and b'"event"' not in head)
 
 
+def may_replace(path: Path) -> bool:
+    """Only a recording is written over: not an export, nor any other file that was named by mistake."""
+    return not path.exists() or (is_recording(path) and b'"tracefence_recording"' in path.read_bytes())
+
+
 def save(recording: Recording, path: Path, normaliser: Normaliser) -> None:
     if recording.has_partial_masks:
         raise ReplayError(

@@ -8,6 +8,7 @@ from tracefence.events.codec import as_text
 from tracefence.events.lines import GuardDecision, LlmEnd
 from tracefence.events.messages import calls_of
 from tracefence.replaying.errors import ReplayError
+from tracefence.replaying.people import masks_in
 from tracefence.replaying.recording import REFUSAL_FIELDS, Call, CallKind, Place, Recording, title
 from tracefence.replaying.requests import Request, model_request, plain_message, shape, tool_request
 from tracefence.traces.span import Span
@@ -122,7 +123,7 @@ def _call(span: Span) -> Call:
         failed_phase=span.field("failed_phase"),
         token_usage=span.field("token_usage"),
         details=details,
-        masked=span.kind != "llm" and bool(span.start and span.start.masked),
+        masked=span.kind != "llm" and _is_masked(span),
         own=_is_own(span),
     )
 
@@ -187,4 +188,6 @@ def _shape(span: Span) -> str:
 
 
 def _is_masked(span: Span) -> bool:
-    return bool(span.start and span.start.masked)
+    """In what it was asked, and not only in its labels. A user's own function makes masks of any form."""
+    kinds = span.start.masked if span.start else []
+    return "sensitive" in kinds or bool(kinds and (masks_in(span.input) or "****" in as_text(span.input)))

@@ -7,6 +7,7 @@ program's is called because a recording says so.
 import ast
 import builtins
 import re
+import sys
 import typing
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,7 +20,12 @@ from tracefence.guard import Refused
 from tracefence.replaying.recording import Call
 from tracefence.tools.timeouts import ToolTimeout
 
+_NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 _OS_ERROR = re.compile(r"\[Errno (\d{1,5})] (.*?)(?:: ('.*'|\".*\"))?", re.DOTALL)
+_VALIDATION_ERROR = "pydantic_core._pydantic_core.ValidationError"
+_PROBLEM = re.compile(
+    r"^(?:(\S.*)\n)?  (\S.*) \[type=(\w+), input_value=(.*), input_type=\w+]$", re.MULTILINE
+)
 _BY_STATUS: dict[str, type[Exception]] = {"timeout": TimeoutError, "denied": Denied}
 
 
@@ -34,6 +40,8 @@ def error_of(call: Call) -> Exception:
     kind = _loaded(path)
     if kind is Refused:
         return Refused(message.removeprefix("Refused: "))
+    if kind and path == _VALIDATION_ERROR and (invalid := _validation_error(kind, message)):
+        return invalid
     error = _built_in(kind, message) if kind and vars(builtins).get(name) == kind else None
     error = (
         error or _bare(kind, message) or _lookalike(kind or _BY_STATUS.get(call.status), path, name, message)
@@ -72,7 +80,7 @@ def _loaded(path: str) -> type[Exception] | None:
 def _built_in(kind: type[Exception], message: str) -> Exception | None:
     """With the arguments that it had, as a framework may show its `repr` to the model."""
     arguments: list[Any] = [message] if message else []
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+    with suppress(*_NOT_A_LITERAL):
         if issubclass(kind, KeyError):
             arguments = [ast.literal_eval(message)]
         elif issubclass(kind, OSError) and (parts := _OS_ERROR.fullmatch(message)):
@@ -81,6 +89,23 @@ def _built_in(kind: type[Exception], message: str) -> Exception | None:
         if str(error := kind(*arguments)) == message:
             return error
     return None
+
+
+def _validation_error(kind: Any, message: str) -> Exception | None:
+    """Pydantic's error cannot be imitated, and LangChain shows the model its fields and their messages."""
+    heading, _, rest = message.partition("\n")
+    title, custom = heading.partition(" for ")[2], sys.modules["pydantic_core"].PydanticCustomError
+    problems = []
+    for place, text, code, shown in _PROBLEM.findall(rest):
+        problem = {"type": code, "loc": tuple(place.split(".")) if place else (), "input": shown}
+        with suppress(*_NOT_A_LITERAL):
+            problem["input"] = ast.literal_eval(shown)
+        try:
+            kind.from_exception_data(title, [problem])
+        except (KeyError, TypeError):  # a user's own code, or one whose message has parameters
+            problem["type"] = custom(code, text)
+        problems.append(problem)
+    return kind.from_exception_data(title, problems) if problems else None
 
 
 def _bare(kind: type[Exception] | None, message: str) -> Exception | None:
