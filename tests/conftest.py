@@ -44,7 +44,8 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     yield
     current.turned_on.clear()
     core.close_all()
-    core._recorders.clear()
+    for known in (core._recorders, core._recent, core._folders):
+        known.clear()
     declared.DECLARED.clear()
     declared._FUNCTIONS.clear()
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tracefence.recorder.decorator import trace
     from tracefence.recorder.labels import context
     from tracefence.recorder.manual import note, span
+    from tracefence.replay_api import replay
     from tracefence.tools import ToolRegistry
 
 __version__ = "0.1.0"
@@ -45,6 +46,7 @@ __all__ = [
     "open_log",
     "record",
     "redact",
+    "replay",
     "rule",
     "sensitive",
     "span",

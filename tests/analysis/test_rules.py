@@ -34,14 +34,17 @@ def test_a_repeated_call_says_what_it_wasted():
         ([("read", {"page": page}, "same") for page in range(4)], []),
         ([("status", {}, f"{percent}%") for percent in (10, 50, 100)], []),
         ([("status", {}, state) for state in ("pending", "pending", "pending", "done")], []),
+        ([step for n in range(4) for step in (("status", {}, f"{n}%"), ("wait", {"s": 5}, "ok"))], []),
+        ([step for n in range(4) for step in (("next_page", {}, "ok"), ("read", {}, f"page {n}"))], []),
         (
             [
                 step
-                for state in ("pending", "pending", "done")
-                for step in (("status", {}, state), ("wait", {"s": len(state)}, ""))
+                for n in range(3)
+                for step in (("edit", {"path": n}, "ok"), ("pytest", {"path": "t"}, "1 failing"))
             ],
-            [("repeated-call", "info")],
+            [],
         ),
+        ([("read", {"n": n % 9}, "x") for n in range(18)], [("repeated-call", "info")]),
         (
             [
                 READ,
@@ -119,6 +122,14 @@ ERRORS = [
     "Request failed with status 502",
     "User not found.",
     "cat: a.md: No such file or directory",
+    "HTTP 500",
+    "Timeout after 30s",
+    "Command exited with code 1",
+    "Something went wrong",
+    "未找到该订单",
+    "系统异常",
+    '{"code": 1001, "msg": "余额不足"}',
+    '{"status": "0", "info": "INVALID_USER_KEY"}',
     "错误：文件不存在",
     "查询失败，请稍后重试",
     "调用天气接口出错：连接超时",
@@ -145,6 +156,11 @@ NOT_ERRORS = [
     "失败是成功之母，这句话流传很广。",
     "检查完毕，未发现异常。",
     "无异常",
+    "肝功能异常",
+    "无法无天 (2012电影)",
+    "Can't Help Falling in Love",
+    '{"ticket": "T1", "message": "Cannot log in"}',
+    '{"code": 10000, "msg": "Success"}',
     "错误码对照表如下",
     '{"error": null, "data": [1]}',
     '{"errors": [], "ok": true}',

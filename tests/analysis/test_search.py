@@ -21,6 +21,8 @@ def found(text, **filters):
         (json.dumps({"城市": "北京"}), "北京"),
         ('say "Hi"\nthere', '"hi"\nTHERE'),
         (r"C:\new\table", r"c:\new"),
+        (json.dumps(r"C:\Users\bob"), r"C:\Users\bob"),
+        (repr('"it\'s"'), "it's"),
         ("Привет", "привет"),
         ({"deep": [FILLER, {"total": 4711}]}, "4711"),
         ("call 13812345678", "+86 138 1234 5678"),

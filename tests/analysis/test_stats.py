@@ -91,3 +91,14 @@ def test_prometheus_labels_stay_text():
     assert r'tracefence_tool_duration_seconds{tool="a\"b\\c\nd",quantile="0.95"} 1.5' in lines
     assert "tracefence_log_traces 1" in lines
     assert [row["calls"] for row in cli_json("stats", "--json")] == [1]
+
+
+def test_each_call_in_a_batch_job_counts_for_its_own_user():
+    with tracefence.span("nightly"):
+        for user, calls in (("alice", 1), ("bob", 2)):
+            with tracefence.context(user_id=user), tracefence.span("job"):
+                for _ in range(calls):
+                    tool_call("t")
+
+    assert stats("user", "user", "calls") == [("bob", 2), ("alice", 1)]
+    assert stats("all", "calls", user="alice") == [(1,)]

@@ -70,3 +70,15 @@ def test_without_an_expectation_each_sentence_gets_the_chunks_that_it_overlaps(r
     rows = cli_json("why", "--json")
     assert [[passage["chunk_id"] for passage in row["passages"]] for row in rows] == [["c2"], []]
     assert "overlaps nothing that was retrieved" in cli("why").stdout
+
+
+def test_a_fact_put_straight_into_the_users_message_was_in_the_prompt(recording):
+    with tracefence.span("rag", input="How long?") as run:
+        model_call([("user", repr(['"Yes", it\'s\n45 days.']) + " How long?")], "No idea.")
+        run.output = "No idea."
+
+    assert tracefence.open_log().why(expect="it's 45 days").verdict == "not-in-answer"
+
+
+def test_a_word_is_not_found_inside_another(recording):
+    assert rag([], [], "That is illegal.").why(expect="legal").verdict == "never-retrieved"

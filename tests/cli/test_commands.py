@@ -1,6 +1,5 @@
 import csv
 import io
-import os
 import signal
 import subprocess
 import sys
@@ -60,6 +59,8 @@ def test_ls_filters(three_runs, arguments, names):
         (["shwo"], "Did you mean 'show'?"),
         (["export", "--session", "none"], "nothing to export"),
         (["export", "--output", "no/such/file"], "there is no folder"),
+        (["export", "--output", "20270101T000000Z-0123456789abcdef-0000.jsonl"], "the name of a segment"),
+        (["show", "\udcff"], "No trace id"),
         (["run", "missing.py"], "There is no script 'missing.py'"),
     ],
 )
@@ -221,7 +222,7 @@ def test_run_prints_a_scripts_error_as_python_does():
 
     result = command("run", "bad.py")
 
-    assert (result.returncode, result.stderr) == (1, plain.stderr.replace(os.getcwd() + "/", ""))
+    assert (result.returncode, result.stderr) == (1, plain.stderr)
 
 
 def test_tail_follows_new_lines_across_rotations():

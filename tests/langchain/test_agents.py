@@ -5,7 +5,14 @@ import json
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    ModelFallbackMiddleware,
+    ToolCallLimitMiddleware,
+    ToolRetryMiddleware,
+    before_model,
+    wrap_tool_call,
+)
 from langchain.agents.structured_output import ToolStrategy
 from langchain_classic.agents import AgentExecutor, create_react_agent, create_tool_calling_agent
 from langchain_core.documents import Document
@@ -19,7 +26,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
-from langgraph.types import Command
+from langgraph.types import Command, Send
 from pydantic import BaseModel
 
 import tracefence
@@ -302,3 +309,108 @@ def test_wrappers_are_folded_but_a_users_nodes_are_not():
     ]
     assert "tools_condition" not in cli("show").stdout
     assert "tools_condition" in cli("show", "--all").stdout
+
+
+def test_a_tool_that_returns_directly_gives_the_answer():
+    direct = weather.model_copy(update={"return_direct": True})
+    create_agent(Scripted(replies=REPLIES), [direct]).invoke(ask())
+
+    assert latest().answer == events("agent_finish")[0]["final_output"] == "北京: sunny"
+
+
+def test_a_turn_that_says_nothing_does_not_get_an_earlier_turns_answer():
+    stop = before_model(can_jump_to=["end"])(lambda state, runtime: {"jump_to": "end"})
+    create_agent(Scripted(replies=[]), middleware=[stop]).invoke(
+        {"messages": [("user", "a"), ("ai", "old"), ("user", "b")]}
+    )
+
+    assert (latest().question, latest().answer) == ("b", None)
+
+
+def test_a_state_with_no_answer_in_it_has_the_models_last_word():
+    model = Scripted(replies=["No idea. " * 400])
+    RunnableLambda(lambda state: state | {"report": model.invoke("q").content}).invoke({"notes": "45 days"})
+
+    assert latest().answer == "No idea. " * 400
+
+
+@pytest.mark.parametrize("exit_behavior", ["continue", "end"])
+def test_a_call_that_a_middleware_blocks_is_denied(exit_behavior):
+    limit = ToolCallLimitMiddleware(run_limit=1, exit_behavior=exit_behavior)
+    replies = [ai("", call("weather", city="a")), ai("", call("weather", city="b")), ai("ok")]
+    create_agent(Scripted(replies=replies), [weather], middleware=[limit]).invoke(ask())
+
+    assert [(record["input_params"]["city"], record["status"]) for record in latest().calls] == [
+        ("a", "success"),
+        ("b", "denied"),
+    ]
+
+
+def test_a_call_whose_middleware_raises_has_its_record():
+    agent = create_agent(
+        Scripted(replies=REPLIES), [weather], middleware=[wrap_tool_call(lambda request, run: 1 / 0)]
+    )
+    with pytest.raises(ZeroDivisionError):
+        agent.invoke(ask())
+
+    assert [(record["tool_name"], record["error_detail"][:12]) for record in latest().calls] == [
+        ("weather", "ZeroDivision")
+    ]
+
+
+def test_retries_and_fallbacks_that_work_are_only_remarks():
+    attempts = iter([ConnectionError("reset"), ConnectionError("reset"), "ok"])
+
+    @tool
+    def flaky() -> str:
+        """Works the third time."""
+        if isinstance(outcome := next(attempts), Exception):
+            raise outcome
+        return outcome
+
+    spare = Scripted(replies=[ai("Try it.", call("flaky")), ai("done")])
+    middleware = [ToolRetryMiddleware(initial_delay=0), ModelFallbackMiddleware(spare)]
+    create_agent(Scripted(replies=[OSError("503")] * 2), [flaky], middleware=middleware).invoke(ask())
+
+    assert [record["thought"] for record in latest().calls] == ["Try it."] * 3
+    assert {(f.rule, f.severity) for f in tracefence.open_log().check()} == {
+        ("tool-error", "info"),
+        ("run-error", "info"),
+    }
+
+
+def test_an_agent_that_gives_up_is_a_finding():
+    agent = react_executor(" Again.\nAction: weather\nAction Input: 上海")
+    agent.max_iterations = 1
+    agent.invoke({"input": "Weather?"})
+
+    assert [finding.message[:32] for finding in tracefence.open_log().check()] == [
+        "The agent gave up: Agent stopped"
+    ]
+
+
+def test_parallel_workers_do_not_repeat_each_other():
+    graph = StateGraph(MessagesState).add_node("worker", built_in_agent()[0])
+    graph.add_conditional_edges(START, lambda state: [Send("worker", ask())] * 3).compile().invoke(ask())
+
+    assert (len(latest().calls), tracefence.open_log().check()) == (3, [])
+
+
+def test_a_session_under_configurable_is_found():
+    rag_chain().invoke("q", {"configurable": {"session_id": "s5"}})
+
+    assert [trace.session_id for trace in tracefence.open_log().traces(session="s5")] == ["s5"]
+
+
+def test_trace_and_tool_together_give_one_record():
+    def price(item: str) -> int:
+        """The price."""
+        return 1
+
+    tool(tracefence.trace(kind="tool")(price)).invoke("tea")
+    tracefence.trace(tool(price)).invoke("rice")
+
+    assert [record["input_params"] for record in tracefence.open_log().calls()] == [
+        {"input": "tea"},
+        {"input": "rice"},
+    ]

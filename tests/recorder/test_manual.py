@@ -1,10 +1,19 @@
 import asyncio
+import contextvars
+import gc
+import os
 import uuid
 
+import openai
 import pytest
+from langchain_core.documents import Document
+from langchain_core.runnables import RunnableLambda
 
 import tracefence
+from tests.model_server import ModelServer, in_turn, says
 from tests.support import events, latest
+from tracefence.events.lines import Chunk
+from tracefence.langchain import AgentLogHandler
 from tracefence.recorder.draft import Draft
 
 
@@ -211,3 +220,100 @@ def test_the_recorders_own_fault_is_counted_and_never_raised(recording, monkeypa
     assert [(gap["lost"], gap["reason"][:33]) for gap in events("gap")] == [
         (3, "internal fault (ZeroDivisionError")
     ]
+
+
+def test_a_generators_blocks_do_not_outlive_it_in_its_consumer(recording):
+    async def reply():
+        with tracefence.context(user_id="alice"), tracefence.span("alice's"):
+            yield
+
+    async def serve():
+        async for _ in reply():
+            break  # the event loop closes it, in another context
+        await asyncio.sleep(0.01)
+        with tracefence.span("bob's"):
+            pass
+
+    asyncio.run(serve())
+
+    assert [(trace.name, trace.user_id) for trace in tracefence.open_log().traces()] == [
+        ("bob's", None),
+        ("alice's", "alice"),
+    ]
+
+
+def test_a_task_that_outlives_its_block_keeps_its_labels(recording):
+    @tracefence.trace
+    async def later():
+        pass
+
+    async def serve():
+        with tracefence.context(user_id="alice"):
+            task = asyncio.create_task(later())
+        await task
+
+    asyncio.run(serve())
+
+    assert latest().user_id == "alice"
+
+
+def test_a_traced_generator_keeps_its_labels_to_itself_in_any_context(recording):
+    @tracefence.trace
+    def stream():
+        with tracefence.context(user_id="alice"):
+            yield
+            with tracefence.span("hers", "tool"):
+                yield
+
+    generator = stream()
+    next(generator)
+    with tracefence.span("his", "tool"):
+        pass
+    contextvars.Context().run(list, generator)
+
+    assert {call["tool_name"]: call["metadata"] for call in tracefence.open_log().calls()} == {
+        "hers": {"user_id": "alice"},
+        "his": {},
+    }
+
+
+def test_a_mistyped_status_or_phase_is_refused_and_the_step_still_ends(recording):
+    with pytest.raises(ValueError, match="status must be one of"), tracefence.span("t", "tool") as step:
+        step.fail("no", status="error")
+    with (
+        pytest.raises(ValueError, match="phase must be one of"),
+        tracefence.span("t", "tool") as step,
+        step.phase("download"),
+    ):
+        pass
+
+    assert [trace.status for trace in tracefence.open_log().traces()] == ["failure", "failure"]
+
+
+def test_a_clients_whole_response_and_scored_documents_are_understood(recording):
+    with ModelServer(in_turn(says("Hi.", finish_reason="length"))) as server, tracefence.span("run"):
+        client = openai.OpenAI(base_url=server.url, api_key="none")
+        with tracefence.span("chat", "llm") as step:
+            step.output = client.chat.completions.create(
+                model="m", messages=[{"role": "user", "content": "q"}]
+            )
+        with tracefence.span("kb", "retriever") as step:
+            step.output = [(Document("text", id="d1", metadata={"source": "a.md"}), 0.5)]
+
+    _, model, retrieval = latest().spans
+    assert (model.field("output"), model.field("finish_reason"), model.token_usage.total > 0) == (
+        "Hi.",
+        "length",
+        True,
+    )
+    assert retrieval.chunks == [Chunk("d1", "a.md", 1, 0.5, "text")]
+
+
+def test_a_handler_for_each_request_leaves_few_files_open():
+    before = len(os.listdir("/dev/fd"))
+    for number in range(60):
+        RunnableLambda(str).invoke(1, {"callbacks": [AgentLogHandler(f"log{number}")]})
+    gc.collect()
+
+    assert len(os.listdir("/dev/fd")) - before <= 16
+    assert events(folder="log0")[-1]["event"] == "segment_end"

@@ -151,3 +151,9 @@ JSON_VALUES = st.recursive(
 @given(JSON_VALUES)
 def test_any_json_value_reads_back_as_it_was(recording, value):
     assert call_tool({"value": value}).input == {"value": value}
+
+
+def test_one_huge_argument_does_not_cost_the_others(recording):
+    span = call_tool({"rows": [{"a": PROSE} for _ in range(50_000)], "mode": "w"})
+
+    assert (span.input["mode"], "<cut from" in span.input["rows"], span.is_whole) == ("w", True, False)

@@ -145,8 +145,8 @@ def test_a_folder_that_cannot_be_written_is_indexed_elsewhere(monkeypatch):
 def test_an_export_saved_beside_its_log_does_not_count_twice():
     write_runs(2)
     log = tracefence.open_log()
-    Path(".tracefence/some.jsonl").write_bytes(b"".join(log.export(log.trace().trace_id)))
     Path(".tracefence/all.jsonl").write_bytes(raw_log())
+    Path(".tracefence/some.jsonl").write_bytes(b"".join(log.export(log.trace().trace_id)))
 
     assert log.stats()[0]["calls"] == 2
 

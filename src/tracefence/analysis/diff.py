@@ -143,9 +143,8 @@ class _Comparer:
             for trace, span in ((self._a, a), (self._b, b))
         )
         question_differs = bool(self.found) and self.found[0].aspect == "question"
-        if question_differs:
-            y = y.replace(self._b.question or "\0", self._a.question or "")
-        self.compare("prompt", x, y, a, b)
+        if not question_differs or x != y.replace(self._b.question or "\0", self._a.question or ""):
+            self.compare("prompt", x, y, a, b)
 
     def _text(self, value: Any) -> str:
         text = pretty(value if isinstance(value, str) or value is None else _sorted_json(value).decode())
@@ -167,7 +166,7 @@ def _aspects(span: Span) -> dict[str, Any]:
         version = span.field("tool_version")
         return {"version": version, "arguments": span.input, "status": status, "result": span.output or None}
     if span.kind == "retriever":
-        chunks = "\n".join(f"{chunk.rank}. {chunk.source or chunk.id}: {chunk.text}" for chunk in span.chunks)
+        chunks = "\n".join(f"{chunk.rank}. {chunk.source or ''}: {chunk.text}" for chunk in span.chunks)
         return {"query": span.input, "status": status, "documents": chunks}
     return {
         "model": span.field("model"),

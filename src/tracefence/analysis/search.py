@@ -86,7 +86,7 @@ def _as_stored(forms: Sequence[str]) -> list[str]:
         for variant in (form, form.lower(), form.upper(), form.title(), form.capitalize())
     }
     escaped = {json.dumps(form, ensure_ascii=in_ascii)[1:-1] for form in cased for in_ascii in (True, False)}
-    return sorted(cased | escaped)
+    return sorted(cased | escaped | {form.replace("'", "\\'") for form in escaped})
 
 
 def _matches(trace: Trace, pattern: re.Pattern[str], forms: Sequence[str]) -> Iterator[Match]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\[nrt"]')
-_CHARACTERS = {"\\n": "\n", "\\r": "\r", "\\t": "\t", '\\"': '"'}
+_ESCAPE = re.compile(r"""(?:\\u[0-9a-fA-F]{4})+|\\x[0-9a-f]{2}|\\[nrt"'\\]""")
+_CHARACTERS = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 def strings_in(value: Any) -> Iterator[str]:
@@ -24,12 +24,12 @@ def strings_in(value: Any) -> Iterator[str]:
 
 
 def unescaped(text: str) -> str:
-    """A tool that returns `json.dumps(...)` has its Chinese and its newlines as escapes."""
+    """Text that went through `json.dumps` or `repr` has escapes for its Chinese, quotes and newlines."""
 
     def character(match: re.Match[str]) -> str:
         escape = match[0]
-        return _CHARACTERS.get(escape) or bytes.fromhex(escape.replace("\\u", "")).decode(
-            "utf-16-be", "replace"
-        )
+        if escape[1] == "u":
+            return bytes.fromhex(escape.replace("\\u", "")).decode("utf-16-be", "replace")
+        return chr(int(escape[2:], 16)) if escape[1] == "x" else _CHARACTERS.get(escape[1], escape[1])
 
     return _ESCAPE.sub(character, text) if "\\" in text else text

@@ -69,12 +69,13 @@ def why(trace: Trace, expected: str, forms: Sequence[str]) -> Explanation:
     retrieval, answer = list(_retrieved(trace)), [Passage("answer", trace.answer or "")]
     prompt = [_prompt_passage(last, m["role"], text_of(m)) for m in last.messages] if last else []
     retrieved, in_prompt, in_answer = (_holding(stage, forms) for stage in (retrieval, prompt, answer))
+    question = [Passage("prompt", trace.question or "")]
     verdict: Verdict
     if in_answer:
         verdict, lost_in, hint = "in-answer", [], ""
         message = "The text is in the answer"
         message += "." if retrieved or in_prompt else ", but in nothing that was retrieved or in the prompt."
-    elif given := [passage for passage in in_prompt if retrieved or passage.source != "user"]:
+    elif given := [passage for passage in in_prompt if retrieved or not _holding(question, forms)]:
         verdict, lost_in = "not-in-answer", answer
         message = f"The text was in the prompt of step {given[0].step} but is not in the answer: generation."
         hint = (
@@ -141,11 +142,11 @@ def _retrieved(trace: Trace) -> Iterator[Passage]:
                 "retrieval", chunk.text, span.span_id, span.number, chunk.source, chunk.id, chunk.rank
             )
         if span.kind == "tool" and span.status == "success" and span not in wrappers:
-            yield Passage("retrieval", unescaped(as_text(span.output)), span.span_id, span.number, span.name)
+            yield Passage("retrieval", as_text(span.output), span.span_id, span.number, span.name)
 
 
 def _prompt_passage(span: Span, role: str, text: str) -> Passage:
-    return Passage("prompt", unescaped(text), span.span_id, span.number, role)
+    return Passage("prompt", text, span.span_id, span.number, role)
 
 
 def _holding(passages: list[Passage], forms: Sequence[str]) -> list[Passage]:
@@ -154,13 +155,18 @@ def _holding(passages: list[Passage], forms: Sequence[str]) -> list[Passage]:
     for form in filter(None, map(_normal, forms)):
         spaced = r"\s*".join(map(re.escape, form))
         before, after = r"(?<!\d)(?<!\d[.,])" * form[0].isdigit(), r"(?![.,]?\d)" * form[-1].isdigit()
+        if form[0].isascii() and form[0].isalpha():
+            before = "(?<![a-z])"
+        if form[-1].isascii() and form[-1].isalpha():
+            after = "(?=s?(?![a-z]))"
         patterns.append(before + spaced + after)
     pattern, found = re.compile("|".join(patterns)), []
     for passage in passages:
-        folded = _folded(passage.text)
-        if match := pattern.search(folded):
-            shown = passage.text if len(folded) == len(passage.text) else folded
-            found.append(_with_text(passage, shown[max(match.start() - 60, 0) : match.end() + 60]))
+        for text in dict.fromkeys((unescaped(passage.text), passage.text)):
+            if match := pattern.search(folded := _folded(text)):
+                shown = text if len(folded) == len(text) else folded
+                found.append(_with_text(passage, shown[max(match.start() - 60, 0) : match.end() + 60]))
+                break
     return found
 
 
@@ -170,7 +176,7 @@ def _nearest(passages: list[Passage], sought: str) -> list[Passage]:
 
 def _stretches(passages: list[Passage]) -> Iterator[tuple[Passage, str, set[str]]]:
     for passage in passages:
-        for sentence in _sentences(passage.text):
+        for sentence in _sentences(unescaped(passage.text)):
             for start in range(0, max(len(sentence) - 150, 1), 150):  # JSON has no full stops
                 yield passage, sentence[start : start + 300], _terms(sentence[start : start + 300])
 

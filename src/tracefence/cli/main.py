@@ -16,7 +16,7 @@ COMMANDS = {
         "ls": "List runs, newest first.",
         "show": "Explain one run.",
         "tail": "Follow runs as they happen.",
-        "export": "Write runs out as events, call records or CSV.",
+        "export": "Write runs out as events, call records, CSV or HTML.",
     },
     "Find what went wrong": {
         "check": "Print findings: loops, errors, refusals and more.",
@@ -65,6 +65,11 @@ class _Commands(click.Group):
             from tracefence.events.text import printable
 
             click.echo(f"tracefence: {printable(str(error))}", err=True)
+            ctx.exit(2)
+        except (click.ClickException, click.exceptions.Exit, click.Abort):
+            raise
+        except Exception:  # noqa: BLE001 - Python's own status of 1 would say that something was found
+            sys.excepthook(*sys.exc_info())
             ctx.exit(2)
 
 

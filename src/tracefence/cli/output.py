@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tracefence.events.text import printable
+from tracefence.store.segments import COMPRESSED, Segment
 
 
 def write_out(chunks: Iterable[bytes], file: Path | None) -> None:
@@ -23,6 +24,8 @@ def write_out(chunks: Iterable[bytes], file: Path | None) -> None:
 
 
 def _replace(file: Path, chunks: Iterable[bytes]) -> None:
+    if Segment(file.parent, file.name.removesuffix(COMPRESSED)).writer:
+        raise FileExistsError(f"{file.name} is the name of a segment of a log. Choose another.")
     if not file.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {file}: there is no folder {file.parent}")
     partial = file.with_name(f".{file.name}.{os.getpid()}.partial")

@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+from pathlib import Path
 
 import click
 
@@ -11,13 +12,11 @@ from tracefence.cli.script import SCRIPT_ARGUMENTS, run_script
 class _RecordsWhenUnpickled:
     """A spawned worker gets its parent's config by pickle. It would have run a `record()` in the script."""
 
+    def __init__(self, folder: str | Path | None) -> None:
+        self._folder = record(folder).dir
+
     def __reduce__(self) -> tuple[object, ...]:
-        return _record_in_worker, ()
-
-
-def _record_in_worker() -> _RecordsWhenUnpickled:
-    record()
-    return _RecordsWhenUnpickled()
+        return _RecordsWhenUnpickled, (self._folder,)
 
 
 @click.command(context_settings=SCRIPT_ARGUMENTS)
@@ -30,6 +29,8 @@ def run(folder: str | None, is_module: bool, script: str, arguments: tuple[str, 
 
     Options for tracefence come before SCRIPT; all that follows it goes to the script.
     """
-    os.environ["TRACEFENCE_DIR"] = str(record(folder).dir)  # for a script that calls `record()` itself
-    multiprocessing.current_process()._config["tracefence"] = _RecordsWhenUnpickled()  # type: ignore[attr-defined]
+    if folder:
+        os.environ["TRACEFENCE_DIR"] = os.path.abspath(folder)  # for a script that calls `record()` itself
+    config = multiprocessing.current_process()._config  # type: ignore[attr-defined]
+    config["tracefence"] = _RecordsWhenUnpickled(folder)
     raise SystemExit(run_script(script, arguments, is_module=is_module))

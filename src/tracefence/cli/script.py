@@ -5,6 +5,8 @@ import os
 import runpy
 import sys
 from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
 
 from tracefence.errors import TracefenceError
 
@@ -19,11 +21,16 @@ def run_script(script: str, arguments: Sequence[str], *, is_module: bool) -> int
         raise TracefenceError(f"There is no module {script!r} in this folder or this environment.")
     if not is_module and not os.path.exists(script):
         raise TracefenceError(f"There is no script {script!r}. For a module, use -m.")
+    main = sys.modules["__main__"] = ModuleType(
+        "__main__"
+    )  # for good: its threads and exit handlers outlive it
     try:
-        if is_module:
-            runpy.run_module(script, run_name="__main__", alter_sys=True)
+        if is_module or os.path.isdir(script):
+            sys.path[0] = sys.path[0] if is_module else script
+            runpy._run_module_as_main(script if is_module else "__main__", is_module)  # type: ignore[attr-defined]
         else:
-            runpy.run_path(script, run_name="__main__")
+            main.__file__ = os.path.join(os.getcwd(), script)
+            exec(compile(Path(script).read_bytes(), main.__file__, "exec", dont_inherit=True), vars(main))
     except SystemExit as request:
         return request.code
     except BaseException as error:  # noqa: BLE001

@@ -193,6 +193,8 @@ class LlmEnd(SpanEnd, tag="llm_end", kw_only=True):
     finish_reason: str | None = None
     first_token_ms: float | None = None
     cached: bool = False
+    session_id: str | None = None
+    user_id: str | None = None
     in_tool: str | None = None
     in_tool_version: str | None = None
 
@@ -228,6 +230,8 @@ class ToolEnd(SpanEnd, tag="tool_end", kw_only=True):
     tool_call_id: str | None
     tool_input: dict[str, Any]
     tool_output: str
+    session_id: str | None = None
+    user_id: str | None = None
     masked_in_output: list[str] = []
     token_usage: TokenUsage | None = None
     failed_phase: Phase | None = None

@@ -40,7 +40,7 @@ def as_message(value: Any, role: str = "user") -> Message:
 def text_of(message: Message) -> str:
     """What the message says, without its reasoning."""
     content = message.get("content")
-    if type(content) is str and "<think>" not in content[:30]:
+    if type(content) is str and (message.get("role") != "assistant" or "think>" not in content):
         return content
     if isinstance(content, list):
         return "\n".join(filter(None, map(_block_text, content)))
@@ -58,7 +58,7 @@ def reasoning_of(message: Message) -> str:
             return "\n".join(_reasoning_texts(blocks))
     if type(fields) is dict and (found := fields.get("reasoning_content") or fields.get("reasoning")):
         return "\n".join(_reasoning_texts(found))
-    return _split_think_tag(message)[0] if type(content) is str and "<think>" in content[:30] else ""
+    return _split_think_tag(message)[0] if type(content) is str and "think>" in content else ""
 
 
 def calls_of(message: Message) -> list[dict[str, Any]]:
@@ -80,28 +80,48 @@ def render(message: Message) -> str:
     return text
 
 
-def gist(value: Any, role: str) -> str:
-    """What `role` last said in a run's input or output: its question, or its answer."""
+def gist(value: Any, role: str, last_reply: str = "") -> str:
+    """What `role` last said in a run's input or output: its question, or its answer.
+
+    A state with no key that names an answer gives the model's `last_reply`, if there was one.
+    """
     if is_message(value):
         return text_of(as_message(value))
     if isinstance(value, list) and any(map(is_message, value)):
-        said = [message for message in map(as_message, value) if message["role"] == role]
-        return text_of(said[-1] if said else as_message(value[-1]))
+        return _asked_in(value) if role == "user" else _answered_in(value)
     if isinstance(value, list) and len(value) == 1:
-        return gist(value[0], role)
-    if isinstance(value, dict):
-        if role == "assistant" and value.get("structured_response") is not None:
-            return as_text(value["structured_response"])
-        for key in _GIST_KEYS[role]:
-            if value.get(key) not in (None, [], {}):
-                return gist(value[key], role)
-        if len(value) == 1 and isinstance(only := next(iter(value.values())), str):
-            return only
-    return as_text(value or None) if isinstance(value, dict | list) else as_text(value)
+        return gist(value[0], role, last_reply)
+    if not isinstance(value, dict):
+        return "" if value == [] else as_text(value)
+    if role == "assistant" and value.get("structured_response") is not None:
+        return as_text(value["structured_response"])
+    for key in _GIST_KEYS[role]:
+        if value.get(key) not in (None, [], {}):
+            return gist(value[key], role)
+    if len(value) == 1 and isinstance(only := next(iter(value.values())), str):
+        return only
+    return last_reply or as_text(value or None)
+
+
+def _asked_in(messages: list[Any]) -> str:
+    asked = (message for message in map(as_message, reversed(messages)) if message["role"] == "user")
+    return text_of(next(asked, as_message(messages[-1])))
+
+
+def _answered_in(messages: list[Any]) -> str:
+    """Only the last word counts: a tool's may be it, but not the user's, nor a request for a tool."""
+    last = as_message(messages[-1])
+    return text_of(last) if last["role"] in ("assistant", "tool") and not calls_of(last) else ""
+
+
+def is_scored(document: Any) -> bool:
+    """Whether it is the (document, score) pair that a vector store gives."""
+    return type(document) is list and len(document) == 2 and type(document[1]) in (int, float)
 
 
 def document_text(document: Any) -> str:
     """The text of a retrieved document."""
+    document = document[0] if is_scored(document) else document
     fields = document if isinstance(document, dict) else {}
     return as_text(next((fields[k] for k in ("text", "page_content", "content") if k in fields), document))
 
@@ -123,11 +143,12 @@ def _block_text(block: Any) -> str:
 
 
 def _split_think_tag(message: Message) -> tuple[str, str]:
-    """Qwen and DeepSeek-R1, when served plainly, open their reply with <think>...</think>."""
+    """Qwen and DeepSeek-R1 open with <think>...</think>. A chat template may have taken the first tag."""
     text = as_text(message.get("content"))
-    if message.get("role") != "assistant" or not text[:20].lstrip().startswith("<think>"):
+    opens = text[:30].lstrip().startswith("<think>")
+    if message.get("role") != "assistant" or not (opens or ("\n</think>" in text and "<think>" not in text)):
         return "", text
-    reasoning, _, answer = text.partition("<think>")[2].partition("</think>")
+    reasoning, _, answer = text.replace("<think>", "", 1).partition("</think>")
     return reasoning.strip(), answer.lstrip()
 
 

@@ -50,6 +50,8 @@ def end_with_error(
             outcome.output = "".join(run.tokens)
     elif isinstance(span, ChainSpan):
         span.late_input = kwargs.get("inputs")
+        if span.node and span.raw_name == "tools" and not outcome.status and status_of(error) != "cancelled":
+            tool_calls.settle_stopped(span, run.inputs, error)
         if span.parent is None:
             settle_unknown(span)
     if status_of(error) == "cancelled":

@@ -14,12 +14,12 @@ from langchain_core.outputs import LLMResult
 
 from tracefence.langchain import tool_calls
 from tracefence.langchain.endings import end_with_error, note_agent_finish
-from tracefence.langchain.labels import is_node, new_labels, users_labels
+from tracefence.langchain.labels import configured_session, is_node, new_labels, users_labels
 from tracefence.langchain.replies import parameters_of, read_result
 from tracefence.langchain.runs import OpenRun, open_runs
 from tracefence.recorder import current
 from tracefence.recorder.core import Recorder, recorder_for
-from tracefence.recorder.labels import NO_LABELS
+from tracefence.recorder.labels import NO_LABELS, Labels
 from tracefence.recorder.model_span import ModelSpan
 from tracefence.recorder.retriever_span import RetrieverSpan
 from tracefence.recorder.spans import ChainSpan, LiveSpan
@@ -42,7 +42,7 @@ def starts(kind: type[S]) -> Callable[[Callable[[Any, S, Any, dict[str, Any]], N
             try:
                 run = self._open(kind, serialized, run_id, kwargs)
                 method(self, run.span, payload, kwargs)  # type: ignore[arg-type]  # it is a `kind`
-                self._runs[run_id.int] = run
+                self._runs[run_id.int], run.inputs = run, payload
             except Exception as error:  # noqa: BLE001
                 self._recorder.fault(error, starts=True)
 
@@ -93,6 +93,8 @@ class RecordingHandler(BaseCallbackHandler):
             name = serialized.get("name") or name or (serialized.get("id") or [None])[-1]
         given = users_labels(kwargs.get("metadata"), kwargs.get("tags"))
         labels = given and new_labels(given, above.labels if above else None)
+        if parent and parent.session_id is None and (session_id := configured_session()):
+            labels = (labels or NO_LABELS).over(Labels(session_id))
         span = kind(self._recorder, parent, name, labels or NO_LABELS, str(run_id))
         if above:
             above.last_child = span

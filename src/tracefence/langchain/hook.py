@@ -1,6 +1,6 @@
 """Attaches a handler to every LangChain run while `record()` is on."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, cast
 
 from langchain_core.tracers.context import register_configure_hook
@@ -18,7 +18,7 @@ class _ProcessWideVariable:
         return _handler_for(recorder) if recorder else None
 
 
-@cache
+@lru_cache(maxsize=1)
 def _handler_for(recorder: Recorder) -> RecordingHandler:
     return RecordingHandler(recorder)
 

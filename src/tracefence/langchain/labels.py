@@ -2,6 +2,8 @@
 
 from typing import Any, TypeAlias
 
+from langchain_core.runnables.config import var_child_runnable_config
+
 from tracefence.recorder.labels import Labels
 
 Given: TypeAlias = tuple[dict[str, Any], list[str]]  # a run's metadata and tags, inherited ones too
@@ -46,6 +48,16 @@ def new_labels(given: Given, inherited: Given | None) -> Labels | None:
     session_id = next((fresh.pop(key) for key in _SESSION_KEYS if fresh.get(key) is not None), None)
     fresh.pop("tool_version", None)  # it has a field of its own
     return Labels(session_id, fresh.pop("user_id", None), tuple(t for t in tags if t not in old_tags), fresh)
+
+
+def configured_session() -> Any:
+    """A session under `configurable`, which no callback is told of. Only the runs inside the root see it."""
+    config = var_child_runnable_config.get()
+    if configurable := config and config.get("configurable"):
+        for key in _SESSION_KEYS:
+            if key in configurable:
+                return configurable[key]
+    return None
 
 
 def is_node(tags: list[str] | None) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
 
@@ -17,6 +18,7 @@ class OpenRun:
     labels: Given | None
     last_reply_before: object
     last_child: LiveSpan | None = None
+    inputs: Any = None
     is_graph: bool = False
     tokens: list[str] = field(default_factory=list)
 

@@ -101,13 +101,25 @@ def failed_phase(error: BaseException) -> Phase | None:
 def settle_answered(span: LiveSpan, value: Any) -> None:
     """Record the open requests that `value` answers. No tool callback told of them."""
     for message in _newest_results(value):
-        request = claim(span.run, message.name, message.tool_call_id)
+        request = claim(span.run, message.name, message.tool_call_id, at=span)
         if request and not _has_structured_response(value):  # that is the answer's format, not a tool
             tool = start_inferred(span, request)
-            if message.status == "error" or is_unknown(request):
+            if message.status == "error" and span.name.endswith(".after_model") and not is_unknown(request):
+                tool.outcome.fail(message.text, status="denied", phase="selection")  # by a person or a limit
+            elif message.status == "error" or is_unknown(request):
                 tool.outcome.fail(message.text, phase="selection" if is_unknown(request) else None)
             read_output(tool, message)
             tool.end(duration_ms=0)
+
+
+def settle_stopped(node: LiveSpan, inputs: Any, error: BaseException) -> None:
+    """A tools node failed, as in a middleware, before these calls of its own began."""
+    own = [call.get("id") for call in inputs if type(call) is dict] if type(inputs) is list else None
+    for request in node.run.requests.copy():
+        if (own is None or request.call_id in own) and node.run.take(request):
+            tool = start_inferred(node, request)
+            tool.outcome.failed_phase = "selection" if is_unknown(request) else None
+            tool.end(error, duration_ms=0)
 
 
 def _has_structured_response(value: Any) -> bool:
@@ -122,16 +134,15 @@ def _is_command(value: Any) -> bool:
 
 
 def _newest_results(value: Any) -> list[ToolMessage]:
-    """The ToolMessages after the last model reply. Earlier ones may carry the same call id."""
+    """The ToolMessages after the last request for a tool. Earlier ones may carry the same call id."""
     found, stack = [], [(value, 0)]
     while stack:
         item, depth = stack.pop()
         kind = type(item)
         if kind is list and depth < 4:
             for inner in item[:-1000:-1]:
-                if AIMessage in type(inner).__mro__ or (
-                    type(inner) is dict and inner.get("role") == "assistant"
-                ):
+                fields = inner if type(inner) is dict else getattr(inner, "__dict__", {})
+                if fields.get("tool_calls"):
                     break
                 stack.append((inner, depth + 1))
         elif isinstance(item, dict) and depth < 4:

@@ -5,6 +5,8 @@ import logging  # noqa: F401 - `warn` needs it, and a fork must never catch its 
 import os
 import sys
 import threading
+import weakref
+from collections import deque
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -22,7 +24,9 @@ from tracefence.store.writer import Writer
 if TYPE_CHECKING:
     from tracefence.store.background import BackgroundWriter
 
-_recorders: list["Recorder"] = []
+_recorders: "weakref.WeakSet[Recorder]" = weakref.WeakSet()
+_recent: "deque[Recorder]" = deque(maxlen=16)  # kept open with no handler, for the next request's
+_folders: dict[os.PathLike[str], None] = {}
 _mutex = threading.RLock()
 _forked = False
 
@@ -85,6 +89,7 @@ class Recorder:
         with _mutex:
             if self._writer is None:
                 self._writer = self._new_writer()
+                weakref.finalize(self, _discard, self._writer, os.getpid()).atexit = False
             return self._writer
 
     def _new_writer(self) -> "Writer | BackgroundWriter":
@@ -110,16 +115,23 @@ def recorder_for(settings: Settings) -> Recorder:
     """The process's one recorder with these settings, so that a handler per request opens no new segment."""
     wanted = Recorder(settings)
     with _mutex:
-        for recorder in _recorders:
-            if recorder.settings == settings and recorder.masker.key_id == wanted.masker.key_id:
-                return recorder
-        _recorders.append(wanted)
-    return wanted
+        alike = (r for r in _recorders if r.settings == settings and r.masker.key_id == wanted.masker.key_id)
+        recorder = next(alike, wanted)
+        _recorders.add(recorder)
+        _folders[settings.dir] = None
+        if recorder not in _recent:
+            _recent.append(recorder)
+    return recorder
+
+
+def _discard(writer: "Writer | BackgroundWriter", pid: int) -> None:
+    if pid == os.getpid():  # after a fork it is the parent's
+        writer.discard()
 
 
 def log_folders() -> list[os.PathLike[str]]:
     """Every folder that this process records to."""
-    return [recorder.settings.dir for recorder in _recorders]
+    return list(_folders)
 
 
 def _is_multiprocessing_worker() -> bool:
@@ -136,7 +148,7 @@ def _where(error: Exception) -> str:
 
 @atexit.register
 def close_all(exiting: bool = True) -> None:
-    for recorder in _recorders:
+    for recorder in list(_recorders):
         recorder.close(exiting)
 
 

@@ -1,10 +1,10 @@
 """Which recorder is on, and which span the running code is inside."""
 
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import NamedTuple
 
 from tracefence.masking.redaction import maskers_in_force
+from tracefence.recorder.blocks import BlockVariable
 from tracefence.recorder.core import Recorder
 from tracefence.recorder.labels import current_labels
 from tracefence.recorder.spans import LiveSpan
@@ -17,7 +17,7 @@ class Scope(NamedTuple):
     host: LiveSpan | None
 
 
-scope: ContextVar[Scope | None] = ContextVar("tracefence_scope", default=None)
+scope: BlockVariable[Scope | None] = BlockVariable("tracefence_scope", None)
 
 # Each returns the span of its framework's current run. An integration adds its own when imported.
 framework_spans: list[Callable[[], LiveSpan | None]] = []

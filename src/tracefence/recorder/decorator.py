@@ -6,13 +6,20 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, TypeVar, overload
 
 from tracefence.events.lines import Kind
-from tracefence.recorder.manual import check_kind, span
+from tracefence.recorder.current import current_span
+from tracefence.recorder.manual import span
 from tracefence.recorder.outcome import Outcome
+from tracefence.recorder.tool_span import ToolSpan
 
 F = TypeVar("F", bound=Callable[..., Any])
 SpanMaker = Callable[[tuple[Any, ...], dict[str, Any]], span]
 
 MAX_YIELDS = 100_000
+
+
+class _Unrecorded(span):
+    def begin(self) -> Outcome:
+        return Outcome()
 
 
 @overload
@@ -24,16 +31,22 @@ def trace(name: Any = None, *, kind: Kind = "chain", **details: Any) -> Any:
 
     Works on functions, coroutines and both kinds of generator, whose result is what they yield.
     """
-    if callable(name):
+    if callable(name) or isinstance(name, classmethod) or hasattr(name, "invoke"):
         return trace(kind=kind, **details)(name)
-    check_kind(kind)
     span("", kind, **details)  # a misspelt detail fails here, not in every call
 
     def decorate(function: Callable[..., Any]) -> Any:
+        if isinstance(function, staticmethod | classmethod):
+            return type(function)(decorate(function.__func__))
+        if hasattr(function, "invoke"):
+            return function  # a LangChain tool or chain, which is recorded as it is
         label = name or getattr(function, "__name__", type(function).__name__)
         signature = inspect.signature(function)
 
         def make_span(args: tuple[Any, ...], kwargs: dict[str, Any]) -> span:
+            here = current_span() if kind == "tool" else None
+            if isinstance(here, ToolSpan) and here.run_id and here.raw_name == label:
+                return _Unrecorded(label)  # `@tool` stands above this function, and has the call's span
             return span(label, kind, input=_input(signature, kind, args, kwargs), **details)
 
         if inspect.isasyncgenfunction(function):
@@ -54,7 +67,10 @@ def _input(signature: inspect.Signature, kind: Kind, args: tuple[Any, ...], kwar
     except TypeError:
         return {"args": args, **kwargs}  # the call itself will raise
     bound.apply_defaults()
-    arguments = {name: value for name, value in bound.arguments.items() if name not in ("self", "cls")}
+    arguments = dict(bound.arguments)
+    first = next(iter(arguments), None)
+    if first == "self" or (first == "cls" and isinstance(arguments[first], type)):
+        del arguments[first]
     for name, parameter in signature.parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             arguments |= arguments.pop(name)
@@ -97,7 +113,7 @@ class _Stream:
 
     def add(self, item: Any) -> Any:
         if self.span.live and len(self.items) < MAX_YIELDS:
-            self.items.append(item)
+            self.items.append(item.copy() if type(item) in (dict, list) else item)  # it may be used again
         return item
 
 

@@ -88,10 +88,15 @@ class Draft:
         self._clipped[field] = length
         return _shrink(masked_value, max(limit, 100))
 
-    def gist(self, field: str, captured: Snapshot, role: str) -> str | None:
-        """A preview of the question or the answer within a value."""
+    def gist(self, field: str, captured: Snapshot, role: str, last_reply: str = "") -> str | None:
+        """A preview of the question or the answer within a value. A long answer is kept whole."""
         limit = self._settings.prompt_chars if role == "user" else self._settings.output_chars
-        return self.clip(field, gist(captured.plain, role), limit) or None
+        text = gist(captured.plain, role, last_reply)
+        if len(text) > limit and role != "user":
+            walk = self.walk()
+            walk.result = walk.use(walk.store(text))
+            self.keep(field, walk)
+        return self.clip(field, text, limit) or None
 
     def prompt(self, prompt: Any, limit: int) -> str:
         """The newest messages that fit: the opening of a prompt is the same in every call."""

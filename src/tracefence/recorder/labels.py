@@ -5,9 +5,10 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
 from types import MappingProxyType
 from typing import Any, NamedTuple
+
+from tracefence.recorder.blocks import BlockVariable
 
 
 class Labels(NamedTuple):
@@ -29,7 +30,7 @@ class Labels(NamedTuple):
 
 
 NO_LABELS = Labels()
-current_labels = ContextVar("tracefence_labels", default=NO_LABELS)
+current_labels = BlockVariable("tracefence_labels", NO_LABELS)
 
 
 @contextmanager
@@ -52,12 +53,12 @@ def context(
             trace_id = hashlib.sha256(given.encode(errors="replace")).hexdigest()[:32]
             metadata["upstream_id"] = given
     tags = (tags,) if isinstance(tags, str) else tuple(tags or ())
-    outer = current_labels.get()
-    current_labels.set(Labels(session_id, user_id, tags, metadata, trace_id or None).over(outer))
+    labels = Labels(session_id, user_id, tags, metadata, trace_id or None)
+    block = current_labels.set(labels.over(current_labels.get()))
     try:
         yield
     finally:
-        current_labels.set(outer)  # not `reset`, which raises if a generator is closed in another context
+        current_labels.reset(block)
 
 
 def opentelemetry_trace_id() -> str | None:

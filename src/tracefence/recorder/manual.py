@@ -3,17 +3,18 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from types import TracebackType
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from tracefence.events.lines import Event, GuardDecision, Kind, Note
 from tracefence.events.times import now
 from tracefence.recorder import current
+from tracefence.recorder.blocks import Block
 from tracefence.recorder.core import Recorder
 from tracefence.recorder.draft import MAX_PATH, Draft
-from tracefence.recorder.labels import NO_LABELS, Labels
+from tracefence.recorder.labels import NO_LABELS, Labels, current_labels
 from tracefence.recorder.memo import Memo
 from tracefence.recorder.model_span import ModelSpan
-from tracefence.recorder.outcome import Outcome
+from tracefence.recorder.outcome import Outcome, require_one_of
 from tracefence.recorder.retriever_span import RetrieverSpan
 from tracefence.recorder.spans import ChainSpan, LiveSpan
 from tracefence.recorder.tool_span import Request, ToolSpan
@@ -42,29 +43,22 @@ class span:  # lower case, as it is used like a function
         model: str | None = None,
         tools: list[Any] | None = None,
     ) -> None:
-        check_kind(kind)
+        require_one_of(Kind, "kind", kind)
         self.name, self.kind, self.input = name, kind, input
-        self.version, self.call_id, self.thought, self.model, self.tools = (
-            version,
-            call_id,
-            thought,
-            model,
-            tools,
-        )
+        self.version, self.call_id, self.thought = version, call_id, thought
+        self.model, self.tools = model, tools
         self.labels = Labels(metadata=metadata) if metadata else NO_LABELS
         self.live: LiveSpan | None = None
         self._scope: current.Scope | None = None
+        self._paused_in: tuple[Block[current.Scope | None], Block[Labels]] | None = None
 
     def __enter__(self) -> Outcome:
         outcome = self.begin()
-        self._outer = current.scope.get()
-        current.scope.set(self._scope or self._outer)
+        self._block = current.scope.set(self._scope or current.scope.get())
         return outcome
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        current.scope.set(
-            self._outer
-        )  # not `reset`, which raises if a generator is closed in another context
+        current.scope.reset(self._block)
         self.finish(error)
 
     async def __aenter__(self) -> Outcome:
@@ -90,14 +84,18 @@ class span:  # lower case, as it is used like a function
     @contextmanager
     def resumed(self) -> Iterator[None]:
         """Make a span that has begun the current one for a stretch, such as one turn of a generator."""
-        outer = current.scope.get()
-        current.scope.set(self._scope or outer)
+        scopes, labels = current.scope.blocks, current_labels.blocks
+        outer = scopes.get(), labels.get()
+        # The generator may be paused inside blocks of its own, which are not its consumer's.
+        inner = self._paused_in or (Block(self._scope or current.scope.get(), outer[0]), outer[1])
+        scopes.set(inner[0])
+        labels.set(inner[1])
         try:
             yield
         finally:
-            if self._scope:
-                self._scope = current.scope.get()  # the generator may be paused inside a span of its own
-            current.scope.set(outer)
+            self._paused_in = scopes.get(), labels.get()
+            scopes.set(outer[0])
+            labels.set(outer[1])
 
     def finish(self, error: BaseException | None = None) -> None:
         if self.live:
@@ -124,11 +122,6 @@ class span:  # lower case, as it is used like a function
         other = RetrieverSpan(*identity) if self.kind == "retriever" else ChainSpan(*identity)
         other.start(self.input)
         return other
-
-
-def check_kind(kind: str) -> None:
-    if kind not in get_args(Kind):
-        raise ValueError(f"kind must be one of {', '.join(map(repr, get_args(Kind)))}, not {kind!r}")
 
 
 def note(text: Any) -> None:

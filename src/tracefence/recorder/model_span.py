@@ -8,7 +8,7 @@ from tracefence.events.messages import as_message, calls_of, reasoning_of, text_
 from tracefence.masking.declared import recognise_renamed
 from tracefence.recorder.draft import Draft
 from tracefence.recorder.snapshot import Snapshot
-from tracefence.recorder.spans import LiveSpan
+from tracefence.recorder.spans import ChainSpan, LiveSpan
 from tracefence.recorder.tool_span import ToolSpan
 
 MAX_TOOL_SETS = 64
@@ -24,6 +24,7 @@ class Reply(NamedTuple):
     has_calls: bool
     tools_offered: list[str]
     kinds: frozenset[str]
+    graph: LiveSpan | None  # the one whose node made the call
 
 
 class ModelSpan(LiveSpan):
@@ -73,6 +74,7 @@ class ModelSpan(LiveSpan):
         return known[key]
 
     def _end_event(self, draft: Draft, fields: dict[str, Any]) -> SpanEnd:
+        self._unwrap_response()
         message: dict[str, Any] = {}
         kinds: frozenset[str] = frozenset()
         if self.outcome.output is not None:
@@ -83,6 +85,8 @@ class ModelSpan(LiveSpan):
         text, reasoning, calls = text_of(message), reasoning_of(message), calls_of(message)
         event = LlmEnd(
             **fields,
+            session_id=self.session_id,
+            user_id=self.user_id,
             **self._model_fields(draft),
             output=draft.clip("output", text, self._limit),
             thought=draft.clip("thought", reasoning, self.recorder.settings.thought_chars) or None,
@@ -94,21 +98,29 @@ class ModelSpan(LiveSpan):
         )
         if self.parent is None:
             event.answer = event.output or None
-        if tool := self._enclosing_tool():
+        if tool := next((span for span in self.ancestors() if isinstance(span, ToolSpan)), None):
             event.in_tool, event.in_tool_version = tool.name, draft.label(tool.version)
+        graph = next(
+            (span.parent for span in self.ancestors() if isinstance(span, ChainSpan) and span.node), None
+        )
+        offered = self._tools_offered
         self.reply = Reply(
-            self.span_id, event.duration_ms, reasoning, text, bool(calls), self._tools_offered, kinds
+            self.span_id, event.duration_ms, reasoning, text, bool(calls), offered, kinds, graph
         )
         self.run.last_reply = self.reply
         return event
 
-    def _enclosing_tool(self) -> ToolSpan | None:
-        span = self.parent
-        while span:
-            if isinstance(span, ToolSpan):
-                return span
-            span = span.parent
-        return None
+    def _unwrap_response(self) -> None:
+        """Code with no framework may hand over the whole response of OpenAI's or Anthropic's client."""
+        outcome = self.outcome
+        response = outcome.output if type(outcome.output) is dict else getattr(outcome.output, "__dict__", {})
+        if "usage" not in response and "choices" not in response:
+            return
+        outcome.token_usage = outcome.token_usage or response.get("usage")
+        self.model, self.finish_reason = response.get("model") or self.model, response.get("stop_reason")
+        if type(choices := response.get("choices")) is list and choices:
+            choice: Any = getattr(choices[0], "__dict__", choices[0])
+            outcome.output, self.finish_reason = choice.get("message"), choice.get("finish_reason")
 
 
 def _tool_names(tool: Any) -> list[str]:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, get_args
 
 from tracefence.errors import Denied
 from tracefence.events.lines import FileChange, Phase, Status, TokenUsage
@@ -29,11 +29,14 @@ class Outcome:
 
     def fail(self, error: str, *, status: Status = "failure", phase: Phase | None = None) -> None:
         """Mark the step as failed without raising. This wins over any exception that follows."""
+        require_one_of(Status, "status", status)
+        require_one_of(Phase, "phase", phase or "execution")
         self.status, self.error, self.failed_phase = status, error, phase or self.failed_phase
 
     @contextmanager
     def phase(self, name: Phase) -> Iterator[None]:
         """Time one phase of a tool call. An exception inside makes it the `failed_phase`."""
+        require_one_of(Phase, "phase", name)
         began = time.perf_counter()
         try:
             yield
@@ -66,6 +69,12 @@ class Outcome:
         return TokenUsage(spent or 0, made or 0, cached, written, reasoning)
 
 
+def require_one_of(choices: Any, name: str, value: object) -> None:
+    """A mistyped word is refused where it is typed, with recording on or off, so it never reaches the log."""
+    if value not in get_args(choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, get_args(choices)))}, not {value!r}")
+
+
 def status_of(error: BaseException) -> Status:
     """By type, never by message. HTTP clients each have a timeout class that is no TimeoutError."""
     if isinstance(error, Denied):
@@ -79,8 +88,8 @@ def status_of(error: BaseException) -> Status:
 
 def _count(fields: Mapping[str, Any], *names: str) -> int | None:
     for name in names:
-        if type(count := fields.get(name)) is int and 0 <= count < 2**53:
-            return count
+        if type(count := fields.get(name)) in (int, float) and 0 <= (count or 0) < 2**53:
+            return int(count or 0)
     return None
 
 

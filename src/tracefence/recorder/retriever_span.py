@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from tracefence.events.codec import as_text, content_hash, encode
 from tracefence.events.lines import Chunk, RetrieverEnd, RetrieverStart, SpanEnd
-from tracefence.events.messages import document_text
+from tracefence.events.messages import document_text, is_scored
 from tracefence.recorder.draft import MAX_LABEL, Draft
 from tracefence.recorder.spans import LiveSpan
 
@@ -48,6 +50,8 @@ class RetrieverSpan(LiveSpan):
 
 def _chunk(document: Any, rank: int) -> Chunk:
     """The id is the document's own, or else comes from its source and its masked text."""
+    if is_scored(document):
+        return msgspec.structs.replace(_chunk(document[0], rank), score=float(document[1]))
     fields = document if isinstance(document, dict) else {}
     if isinstance(metadata := fields.get("metadata"), dict):
         fields = metadata | {key: value for key, value in fields.items() if value is not None}

@@ -121,8 +121,7 @@ class Snapshot(Walk):
             return known
         convert, is_chat_message = conversion_of(type(message))  # type: ignore[arg-type]
         stored = self.stored(convert(message) if is_chat_message else message)
-        is_whole_dict = is_chat_message and not stored.truncated
-        stored.line = line = render(stored.value if is_whole_dict else as_message(stored.value))
+        stored.line = line = render(as_message(stored.value))
         stored.length = max(stored.length, len(line))
         return self._memo.remember_message(message, stored)
 
@@ -158,6 +157,9 @@ class Snapshot(Walk):
     def store(self, result: Any, encoded: bytes | None = None) -> Stored:
         """All that this walk has gathered, as one stored value."""
         encoded = encoded or encode(result)
+        if len(encoded) > MAX_VALUE_BYTES and type(result) is dict:  # cut its large fields, and keep the rest
+            result = {key: self._cut_if_large(item) for key, item in result.items()}
+            encoded = encode(result)
         value = plain(result) if self.parts else result
         if len(encoded) <= MAX_VALUE_BYTES:
             return Stored(value, encoded, self.parts.copy(), frozenset(self.kinds), self.cut)
@@ -167,6 +169,10 @@ class Snapshot(Walk):
         stored = Stored(head, encode(head), (), frozenset(self.kinds), truncated=True)
         stored.length = len(text)
         return stored
+
+    def _cut_if_large(self, item: Any) -> Any:
+        encoded = encode(item)
+        return self.use(self.store(item, encoded)) if len(encoded) > MAX_VALUE_BYTES // 16 else item
 
     def _dead_end(self, identity: int) -> str:
         if identity in self._ancestors:

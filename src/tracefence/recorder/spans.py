@@ -4,10 +4,10 @@ import os
 import threading
 import time
 import traceback
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tracefence.events.lines import FAILED, AgentFinish, ChainEnd, ChainStart, Event, SpanEnd, SpanStart
-from tracefence.events.messages import gist
 from tracefence.events.times import now
 from tracefence.recorder.core import Recorder
 from tracefence.recorder.draft import Draft
@@ -32,6 +32,9 @@ class Run:
         self.memo = Memo()
         self.open: dict[str, LiveSpan] = {}
         self.requests: list[Request] = []  # calls that a model asked for and no tool has taken up
+        self.taken: dict[
+            str | None, Request
+        ] = {}  # those of the latest reply, for a call that is tried again
         self.last_reply: Reply | None = None
         self.last_traced_error: int | None = None
         self._clock = ""
@@ -40,12 +43,13 @@ class Run:
     def take(self, request: "Request") -> bool:
         """Remove a request, unless another thread just did."""
         with self._mutex:
-            before = len(self.requests)
+            before, self.taken[request.call_id] = len(self.requests), request
             self.requests[:] = [other for other in self.requests if other is not request]
             return len(self.requests) < before
 
     def ask(self, requests: "list[Request]") -> None:
         with self._mutex:
+            self.taken.clear()
             self.requests += requests
             del self.requests[:-MAX_OPEN_REQUESTS]
 
@@ -60,6 +64,8 @@ class LiveSpan:
 
     name = ""  # masked, once it has started
     start_time = ""
+    session_id: str | None = None
+    user_id: str | None = None
     ended = False
     _began = 0.0
 
@@ -83,6 +89,12 @@ class LiveSpan:
         self._limit = recorder.settings.output_chars
         if parent is None:
             recorder.masker.notice_environment()
+
+    def ancestors(self) -> "Iterator[LiveSpan]":
+        span = self.parent
+        while span:
+            yield span
+            span = span.parent
 
     def draft(self) -> Draft:
         return Draft(self.recorder.settings, self.recorder.masker, self.run.memo)
@@ -138,11 +150,17 @@ class LiveSpan:
             "name": self.name,
             "run_id": self.run_id,
         }
+        if parent:
+            self.session_id, self.user_id = parent.session_id, parent.user_id
         if self.context is not (parent.context if parent else NO_LABELS):
             labels = self.context.over(labels)
         if labels is not NO_LABELS:
             fields["session_id"] = draft.label(labels.session_id)
             fields["user_id"] = draft.label(labels.user_id)
+            self.session_id, self.user_id = (
+                fields["session_id"] or self.session_id,
+                fields["user_id"] or self.user_id,
+            )
             fields["tags"] = [draft.label(tag) for tag in labels.tags[:100] if tag is not None]
             if labels.metadata:
                 fields["metadata"] = draft.data("metadata", draft.capture(dict(labels.metadata)), self._limit)
@@ -192,10 +210,15 @@ class ChainSpan(LiveSpan):
         output = draft.capture(self.outcome.output)
         event.output = self._preview(draft, "output", output, "assistant")
         if self.parent is None and event.status == "success":
-            event.answer = draft.gist("answer", output, "assistant")
+            event.answer = draft.gist("answer", output, "assistant", self._last_word)
         if self.finish and event.status == "success":
             self._write_finish(*self.finish)
         return event
+
+    @property
+    def _last_word(self) -> str:
+        reply = self.run.last_reply
+        return reply.text if reply and not reply.has_calls else ""
 
     def _put_input(self, draft: Draft, event: ChainStart | ChainEnd, value: Any) -> None:
         captured = draft.capture(value)
@@ -215,14 +238,11 @@ class ChainSpan(LiveSpan):
     def _write_finish(self, output: Any, thought: Any) -> None:
         draft = self.draft()
         answer = draft.capture(output)
-        answer.result, answer.parts = gist(answer.plain, "assistant"), []
-        if len(answer.result) > self._limit:
-            answer.result = answer.use(answer.store(answer.result))
-        event = AgentFinish(
-            trace_id=self.run.trace_id,
-            span_id=self.span_id,
-            final_output=draft.text("final_output", answer, self._limit),
-        )
+        draft.kinds |= answer.kinds
+        final_output = draft.gist("final_output", answer, "assistant", self._last_word)
+        if final_output is None:
+            return
+        event = AgentFinish(trace_id=self.run.trace_id, span_id=self.span_id, final_output=final_output)
         if thought:
             event.thought = draft.text(
                 "thought", draft.capture(thought), self.recorder.settings.thought_chars

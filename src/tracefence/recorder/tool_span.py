@@ -41,7 +41,9 @@ class ToolSpan(LiveSpan):
 
     def start(self, arguments: Any, request: Request | None = None, inferred: bool = False) -> None:
         """`arguments` that are not a dict, such as a ReAct agent's bare string, go under "input"."""
-        request = request or claim(self.run, self.raw_name, self.call_id, arguments)
+        request = request or claim(self.run, self.raw_name, self.call_id, arguments, self)
+        if request is None and self.call_id and (again := self.run.taken.get(self.call_id)):
+            request = again if again.tool == self.raw_name else None
         if request and self.call_id is None:
             self.call_id = request.call_id
         if not isinstance(arguments, dict):
@@ -86,6 +88,8 @@ class ToolSpan(LiveSpan):
         output = draft.capture(outcome.output)
         event = ToolEnd(
             **fields,
+            session_id=self.session_id,
+            user_id=self.user_id,
             **self._call_fields(draft),
             tool_output=draft.text("tool_output", output, self._limit),
             token_usage=outcome.usage(),
@@ -132,9 +136,15 @@ class ToolSpan(LiveSpan):
         return draft.complete(action)
 
 
-def claim(run: Run, tool: Any, call_id: Any, arguments: Any = None) -> Request | None:
+def claim(
+    run: Run, tool: Any, call_id: Any, arguments: Any = None, at: LiveSpan | None = None
+) -> Request | None:
     """Take the open request that a call answers. Ids alone do not settle it: models reuse them."""
     found = [r for r in run.requests if (r.call_id == call_id if call_id and r.call_id else r.tool == tool)]
+    if at and (len(found) > 1 or not isinstance(at, ToolSpan)):
+        # Parallel copies of a subgraph each answer only their own model.
+        around = {None, at, *at.ancestors()}
+        found = [r for r in found if r.reply is None or r.reply.graph in around or r.reply.graph.ended]  # type: ignore[union-attr]
     if len(found) > 1:
         with suppress(Exception):  # an argument's own __eq__ may raise anything
             found.sort(key=lambda request: (request.tool != tool, request.arguments != arguments))

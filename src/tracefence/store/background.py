@@ -18,7 +18,7 @@ class BackgroundWriter:
         self._writer = writer
         self.lose = writer.lose
         # Unlike Queue, a SimpleQueue may be used from a finalizer that interrupts its own `put`.
-        self._queue: queue.SimpleQueue[tuple[Sequence[Line], Sequence[Stored], bool] | threading.Event]
+        self._queue: queue.SimpleQueue[tuple[Sequence[Line], Sequence[Stored], bool] | threading.Event | None]
         self._queue = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, name="tracefence-writer", daemon=True)
         self._closed = False
@@ -44,9 +44,11 @@ class BackgroundWriter:
         self.flush()
         self._writer.close()
 
+    def discard(self) -> None:
+        self._queue.put(None)
+
     def _run(self) -> None:
-        while True:
-            item = self._queue.get()
+        while (item := self._queue.get()) is not None:
             if isinstance(item, threading.Event):
                 item.set()
                 continue
@@ -55,3 +57,4 @@ class BackgroundWriter:
             except BaseException as error:  # noqa: BLE001 - if this thread died, every flush would hang
                 self.lose(len(item[0]), f"internal fault ({type(error).__name__})")
             del item
+        self._writer.discard()

@@ -17,12 +17,11 @@ def trace_condition(query: Query) -> tuple[str, list[Any]]:
     if query.status:
         clauses.append("(traces.status = ? OR traces.status IS NULL)")
         values.append(query.status)
-    if query.session:  # looked up for every run that is checked, so it has a table of its own
-        marks = ", ".join("?" * len(query.session))
-        clauses.append(f"traces.id IN (SELECT trace FROM sessions WHERE session IN ({marks}))")
-        values += query.session
     for name, spellings in query.labels.items():
-        if name != "session":
+        if name in ("session", "user"):  # each has few traces among very many, so they are looked up
+            marks = ", ".join("?" * len(spellings))
+            clauses.append(f"traces.id IN (SELECT trace FROM people WHERE label IN ({marks}))")
+        else:
             clauses.append("(" + " OR ".join(["instr(traces.labels, ?)"] * len(spellings)) + ")")
-            values += [label(name, spelling) for spelling in spellings]
+        values += [label(name, spelling) for spelling in spellings]
     return " AND ".join(clauses), values

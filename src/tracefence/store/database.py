@@ -3,13 +3,15 @@
 import hashlib
 import os
 import sqlite3
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 
 from tracefence.store import locks
+from tracefence.store.segments import COMPRESSED, Segment
 
 FILE_NAME = "index.sqlite"
-VERSION = 1  # an index of another version is built again
+VERSION = 2  # an index of another version is built again
 
 _SCHEMA = f"""
 BEGIN;
@@ -29,17 +31,17 @@ CREATE TABLE contents (
 ) WITHOUT ROWID;
 CREATE TABLE parts (
     trace INTEGER NOT NULL, segment INTEGER NOT NULL, runs BLOB NOT NULL, first INTEGER, last INTEGER,
-    opened INTEGER, closed INTEGER, status TEXT, session TEXT, user TEXT, labels TEXT
+    opened INTEGER, closed INTEGER, status TEXT, labels TEXT
 );
 CREATE INDEX parts_by_trace ON parts (trace);
 CREATE INDEX parts_by_segment ON parts (segment);
 CREATE TABLE traces (  -- rolled up from parts
     id INTEGER PRIMARY KEY, trace_id TEXT NOT NULL UNIQUE, first INTEGER, last INTEGER,
     status TEXT,  -- null unless it is one run, begun and ended; then only its lines can tell
-    session TEXT, user TEXT, labels TEXT
+    labels TEXT  -- tools and tags
 );
 CREATE INDEX traces_by_time ON traces (first);
-CREATE TABLE sessions (session TEXT, trace INTEGER, PRIMARY KEY (session, trace)) WITHOUT ROWID;
+CREATE TABLE people (label TEXT, trace INTEGER, PRIMARY KEY (label, trace)) WITHOUT ROWID;  -- sessions, users
 CREATE TABLE subjects (
     id INTEGER PRIMARY KEY, kind TEXT, tool TEXT, version TEXT, model TEXT, provider TEXT,
     UNIQUE (kind, tool, version, model, provider)
@@ -47,7 +49,7 @@ CREATE TABLE subjects (
 CREATE TABLE calls (  -- ended tool and model calls, in the order that statistics read them
     subject INTEGER, segment INTEGER, trace INTEGER, slot INTEGER, tier INTEGER, position INTEGER,
     began INTEGER, failed INTEGER, duration INTEGER,
-    input INTEGER, output INTEGER, cached INTEGER, cache_write INTEGER,
+    input INTEGER, output INTEGER, cached INTEGER, cache_write INTEGER, session TEXT, user TEXT,
     PRIMARY KEY (subject, slot, tier, segment, position)
 ) WITHOUT ROWID;
 PRAGMA user_version = {VERSION};
@@ -68,6 +70,17 @@ class Database:
     def writing(self) -> AbstractContextManager[object]:
         """Readers take turns at indexing, however long a turn is."""
         return locks.locked(self.path.with_name(".index.lock")) if self.path else nullcontext()
+
+    @contextmanager
+    def reading(self, mutex: AbstractContextManager[object]) -> Iterator[sqlite3.Connection]:
+        """A connection for a long query, which holds up no other thread. A temporary index has only one."""
+        if self.path:
+            with closing(sqlite3.connect(self.path, timeout=60)) as connection:
+                connection.execute("BEGIN")  # one view of the index for all of its statements
+                yield connection
+        else:
+            with mutex:
+                yield self.connection
 
     def delete(self) -> None:
         for suffix in ("", "-wal", "-shm") if self.path else ():
@@ -110,5 +123,8 @@ def _place_for(location: Path) -> Path | None:
 
 
 def _is_ours(folder: Path) -> bool:
-    """An index that root left in a user's folder would lock that user out of it."""
-    return not hasattr(os, "geteuid") or folder.stat().st_uid == os.geteuid()
+    """Whether it is a log folder, and this user's: an index that root left would lock its owner out."""
+    if hasattr(os, "geteuid") and folder.stat().st_uid != os.geteuid():
+        return False
+    with os.scandir(folder) as entries:
+        return any(Segment(folder, entry.name.removesuffix(COMPRESSED)).writer for entry in entries)

@@ -112,10 +112,10 @@ class FolderSource:
     def search(self, needles: Sequence[str], query: Query) -> Iterator[str]:
         return search.newest_first(self.rows, folder_of(self.path), needles, query)
 
-    def tally(self, by: Grouping, query: Query) -> Iterator[Tally]:
-        with self._mutex:
-            if self._opened:
-                yield from tally.tallies(self._opened[0].connection, by, query)
+    def tally(self, by: Grouping, query: Query, limit: int | None = None) -> Iterator[Tally]:
+        if self._opened:
+            with self._opened[0].reading(self._mutex) as connection:
+                yield from tally.tallies(connection, by, query, limit)
 
     def durations(self, tool: str, before: int, limit: int) -> list[float]:
         sql = (

@@ -22,9 +22,9 @@ TAIL_BYTES = 128
 LARGE_FOLDER = 500
 
 _ROLL_UP = """
-UPDATE traces SET (first, last, status, session, user, labels) = (
+UPDATE traces SET (first, last, status, labels) = (
     SELECT min(first), max(last), CASE WHEN sum(opened) = 1 AND sum(closed) = 1 THEN max(status) END,
-           max(session), max(user), group_concat(labels, '')
+           group_concat(labels, '')
     FROM parts WHERE trace = traces.id
 ) WHERE id = ?
 """
@@ -80,7 +80,7 @@ class Indexer:
             if new_stamp != stamp or closed != was_closed:
                 stale.append((name, size, new_stamp, closed))
         if stale or gone:
-            self._apply(stale, gone, has_recordings=any(Segment(self._folder, n).writer for n in files))
+            self._apply(stale, gone, files)
         newly_closed = any(closed for *_, closed in stale) or self._open.keys() - still_open.keys()
         self._open = still_open
         return bool(newly_closed) and self._changed_at() != changed_at
@@ -92,7 +92,7 @@ class Indexer:
         rows = self._db.execute(f"SELECT name, stamp, closed FROM segments WHERE {condition}")
         return {name: (stamp, closed) for name, stamp, closed in rows}
 
-    def _apply(self, stale: list[tuple[str, int, str, bool]], gone: list[str], has_recordings: bool) -> None:
+    def _apply(self, stale: list[tuple[str, int, str, bool]], gone: list[str], files: dict[str, str]) -> None:
         total, done = sum(size for _, size, _, _ in stale), 0
         with self._database.writing(), self._db:
             self._committed = time.monotonic()
@@ -101,12 +101,12 @@ class Indexer:
                 if self._progress:
                     self._progress(done, total)
                 with suppress(FileNotFoundError):  # pruned just now
-                    self._index(Segment(self._folder, name), stamp, closed, skip_extract=has_recordings)
+                    self._index(Segment(self._folder, name), stamp, closed, files)
                 done += size
         if self._progress:
             self._progress(total, total)
 
-    def _index(self, segment: Segment, stamp: str, closed: bool, skip_extract: bool) -> None:
+    def _index(self, segment: Segment, stamp: str, closed: bool, files: dict[str, str]) -> None:
         known = self._known(segment.name)  # another reader may have done the work meanwhile
         if (known.stamp, known.closed) == (stamp, closed):
             return
@@ -122,7 +122,7 @@ class Indexer:
                 if not block.endswith(b"\n") and not _is_whole_last_line(block, closed, scan):
                     break
                 scan.feed(offset, block)
-                if scan.is_extract and skip_extract:  # an export saved beside its own log would count twice
+                if cursor == 0 and self._is_copy(segment, scan, files):
                     scan = Scan(0)
                     break
                 cursor, tail = offset + len(block), block[-TAIL_BYTES:]
@@ -137,6 +137,11 @@ class Indexer:
             ) from None
         self._save(known.id, scan, cursor, tail, stamp, closed)
 
+    def _is_copy(self, segment: Segment, scan: Scan, files: dict[str, str]) -> bool:
+        """An export saved beside its own log would count twice."""
+        writers = set() if segment.writer else {Segment(self._folder, name).writer for name in files} - {None}
+        return bool(writers) and (scan.is_extract or not writers.isdisjoint(scan.writers))
+
     def _known(self, name: str) -> _Known:
         self._db.execute("INSERT OR IGNORE INTO segments (name) VALUES (?)", (name,))
         query = "SELECT id, stamp, cursor, lines, tail, closed FROM segments WHERE name = ?"
@@ -148,19 +153,20 @@ class Indexer:
         for trace_id, part in scan.parts.items():
             part.row_id = db.execute(upsert, (trace_id,)).fetchone()[0]
         db.executemany(
-            f"INSERT INTO parts VALUES (?, {segment}, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            f"INSERT INTO parts VALUES (?, {segment}, ?, ?, ?, ?, ?, ?, ?)",
             [part.row() for part in scan.parts.values()],
         )
         db.executemany(_ROLL_UP, [(part.row_id,) for part in scan.parts.values()])
-        db.executemany(
-            "INSERT OR IGNORE INTO sessions VALUES (?, ?)", [(s, p.row_id) for s, p in scan.sessions]
-        )
+        db.executemany("INSERT OR IGNORE INTO people VALUES (?, ?)", [(s, p.row_id) for s, p in scan.people])
         db.executemany(f"INSERT OR IGNORE INTO contents VALUES ({segment}, ?, ?, ?)", sorted(scan.contents))
         db.executemany(f"INSERT OR REPLACE INTO problems VALUES ({segment}, ?, ?)", scan.problems)
         subjects = {subject: self._subject_id(subject) for subject in {call[0] for call in scan.calls}}
         db.executemany(
-            f"INSERT OR IGNORE INTO calls VALUES (?, {segment}, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [(subjects[subject], part.row_id, *row) for subject, part, row in scan.calls],
+            f"INSERT OR IGNORE INTO calls VALUES (?, {segment}{', ?' * 13})",
+            [
+                (subjects[s], part.row_id, *row, *owner)
+                for (s, part, row), owner in zip(scan.calls, scan.owners, strict=True)
+            ],
         )
         db.execute(
             "UPDATE segments SET stamp = ?, cursor = ?, lines = ?, tail = ?, closed = ?, "
@@ -202,7 +208,7 @@ class Indexer:
         db.execute(f"DELETE FROM segments WHERE id {among}")
         db.executemany(_ROLL_UP, touched)
         db.execute("DELETE FROM traces WHERE first IS NULL")
-        db.execute("DELETE FROM sessions WHERE trace NOT IN (SELECT id FROM traces)")
+        db.execute("DELETE FROM people WHERE trace NOT IN (SELECT id FROM traces)")
 
 
 def _stamp(path: str) -> tuple[int, str]:

@@ -36,8 +36,15 @@ class Part:
 
     def row(self) -> tuple[object, ...]:
         times = microseconds(self.first), microseconds(self.last)
-        labels = self.session, self.user, "".join(self.labels)
-        return self.row_id, self.runs.tobytes(), *times, self.opened, self.closed, self.status, *labels
+        return (
+            self.row_id,
+            self.runs.tobytes(),
+            *times,
+            self.opened,
+            self.closed,
+            self.status,
+            "".join(self.labels),
+        )
 
 
 class UnknownFormat(Exception):
@@ -58,10 +65,13 @@ class Scan:
         self.line_count = lines_before
         self.parts: dict[str, Part] = {}
         self.contents: list[tuple[int, int, int]] = []
-        self.calls: list[tuple[Subject, Part, tuple[int | None, ...]]] = []
+        self.calls: list[tuple[Subject, Part, tuple[int | str | None, ...]]] = []
         self.sessions: list[tuple[str, Part]] = []
+        self.owners: list[tuple[str | None, str | None]] = []
+        self.people: list[tuple[str, Part]] = []
         self.problems: list[tuple[int, str]] = []
         self.key_ids: set[str] = set()
+        self.writers: set[str] = set()
         self.is_extract = False
 
     def feed(self, offset: int, block: bytes) -> None:
@@ -93,6 +103,7 @@ class Scan:
             raise UnknownFormat(line.format)
         if isinstance(line, kinds.SegmentStart):
             self.key_ids.add(line.key_id)
+            self.writers.add(line.writer)
         elif isinstance(line, kinds.Extract):
             self.is_extract = True
             self.key_ids.update(line.key_ids)
@@ -129,9 +140,11 @@ class Scan:
         if event.session_id is not None:
             part.session = part.session or event.session_id
             self.sessions.append((event.session_id, part))
+            self.people.append((label("session", event.session_id), part))
         if event.user_id is not None:
             part.user = part.user or event.user_id
             part.labels.add(label("user", event.user_id))
+            self.people.append((label("user", event.user_id), part))
         for tag in event.tags:
             part.labels.add(label("tag", tag))
 
@@ -153,3 +166,4 @@ class Scan:
             duration = round(event.duration_ms * 1000)
             row = (began // SLOT, tier, position, began, event.status in FAILED, duration, *tokens)
             self.calls.append((subject, part, row))
+            self.owners.append((event.session_id, event.user_id))

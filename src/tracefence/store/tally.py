@@ -4,8 +4,8 @@ import math
 import sqlite3
 import time
 from array import array
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
@@ -30,7 +30,7 @@ _SUMS = (
 class _Group:
     def __init__(self) -> None:
         self.counts = {"tool": [0, 0], "llm": [0, 0]}
-        self.durations = array("q")
+        self.durations: list[array[int]] = []
         self.spends: list[Spend] = []
 
     def add(self, subject: Subject, row: Sequence[Any], timed_kind: str) -> None:
@@ -39,7 +39,7 @@ class _Group:
         self.counts[kind][0] += count
         self.counts[kind][1] += failures
         if kind == timed_kind:
-            self.durations.extend(msgspec.json.decode(f"[{durations}]"))
+            self.durations.append(array("q", sorted(msgspec.json.decode(f"[{durations}]"))))
         if with_usage:
             self.spends.append(Spend(model, provider, slot * SLOT, with_usage, TokenUsage(*map(int, tokens))))
         # A call that failed with no usage is taken to have cost nothing.
@@ -51,7 +51,7 @@ class _Group:
         return Tally(key, tools[0], tools[1], models[0], models[1], _percentiles(self.durations), self.spends)
 
 
-def tallies(db: sqlite3.Connection, by: Grouping, query: Query) -> Iterator[Tally]:
+def tallies(db: sqlite3.Connection, by: Grouping, query: Query, limit: int | None) -> Iterator[Tally]:
     subjects: dict[int, Subject] = {row[0]: row[1:] for row in db.execute("SELECT * FROM subjects")}
     wanted = [id_ for id_, subject in subjects.items() if _belongs(subject, by, query)]
     clauses = [f"subject IN ({', '.join(map(str, wanted))})"]
@@ -60,14 +60,24 @@ def tallies(db: sqlite3.Connection, by: Grouping, query: Query) -> Iterator[Tall
         clauses.append(f"slot >= {query.since // SLOT} AND began >= {query.since}")
     if query.until is not None:
         clauses.append(f"slot <= {query.until // SLOT} AND began < {query.until}")
-    if (labels := replace(query, since=None, until=None, tool=())) != Query():
-        condition, values = trace_condition(labels)
+    if query.tag:
+        condition, values = trace_condition(Query(tag=query.tag))
         clauses.append(f"trace IN (SELECT id FROM traces WHERE {condition})")
+    for column, spellings in (("session", query.session), ("user", query.user)):
+        if spellings:
+            clauses.append(f"{column} IN ({', '.join('?' * len(spellings))})")
+            values += spellings
     where = " AND ".join(clauses)
     timed_kind = "llm" if by == "model" else "tool"
 
     if by in ("session", "user"):  # there may be very many, so each is finished before the next begins
-        sql = f"SELECT traces.{by}, {_SUMS} FROM calls CROSS JOIN traces ON traces.id = trace WHERE {where}"
+        sql = f"SELECT {by}, {_SUMS} FROM calls WHERE {where}"
+        if limit:  # counting is far cheaper than the rest
+            count = (
+                f"SELECT coalesce({by}, x'') FROM calls WHERE {where} GROUP BY 1 ORDER BY count(*) DESC, "
+                "1 DESC"
+            )
+            sql, values = f"{sql} AND coalesce({by}, x'') IN ({count} LIMIT {min(limit, 2**62)})", values * 2
         for label, rows in groupby(
             db.execute(f"{sql} GROUP BY 1, subject, slot, tier", values), itemgetter(0)
         ):
@@ -113,10 +123,15 @@ def _local_hour(slot: int) -> str:
     return time.strftime("%Y-%m-%d %H:00", time.localtime(slot * SLOT // 1_000_000))
 
 
-def _percentiles(microseconds: "array[int]") -> tuple[float, float, float] | None:
-    """By nearest rank, so each is a time that a call really took."""
-    if not microseconds:
+def _percentiles(runs: "list[array[int]]") -> tuple[float, float, float] | None:
+    """By nearest rank, so each is a time that a call really took. One sort of them all would take 100 MB."""
+    if not runs:
         return None
-    ordered = sorted(microseconds)
-    p50, p95, p99 = (ordered[math.ceil(len(ordered) * percent / 100) - 1] / 1000 for percent in (50, 95, 99))
+    count, times = sum(map(len, runs)), range(min(run[0] for run in runs), max(run[-1] for run in runs) + 1)
+
+    def at_most(microseconds: int) -> int:
+        return sum([bisect_right(run, microseconds) for run in runs])
+
+    ranks = (math.ceil(count * percent / 100) for percent in (50, 95, 99))
+    p50, p95, p99 = (times[bisect_left(times, rank, key=at_most)] / 1000 for rank in ranks)
     return p50, p95, p99

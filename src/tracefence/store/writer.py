@@ -86,14 +86,17 @@ class Writer:
         """Every line is already with the kernel."""
 
     def close(self, exiting: bool = False) -> None:
-        """End the segment. A later line starts a new one."""
+        """End the segment, and give housekeeping a moment. A later line starts a new segment."""
+        self.discard()
+        self._housekeeper.stop()
+
+    def discard(self) -> None:
         with self._mutex:
             if self._gap:
                 self.append(())
             if self._fd is not None and not self._busy:
                 self._end_segment()
                 self._let_go()
-        self._housekeeper.stop()
 
     def _append(self, events: Sequence[Line], values: Sequence[Stored], new_run: bool) -> str | None:
         try:

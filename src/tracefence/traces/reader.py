@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from tracefence.errors import LogError, TraceNotFound, did_you_mean
 from tracefence.events.lines import Line
+from tracefence.events.text import printable
 from tracefence.settings import Settings
 from tracefence.store.problems import Problem
 from tracefence.store.query import Filters, Query, parse_moment
@@ -48,7 +49,7 @@ class Reader:
     def trace(self, prefix: str | None = None) -> Trace:
         """The trace whose id begins with `prefix`, or the latest."""
         self.source.refresh()
-        wanted = (prefix or "").strip().lower().replace("-", "")
+        wanted = printable(prefix or "").strip().lower().replace("-", "")
         found = self.source.complete(wanted, 6) if wanted else list(islice(self.source.find(Query()), 1))
         if len(found) == 1:
             return self.load(found[0])
@@ -81,7 +82,9 @@ class Reader:
         query = self.query(**filters)
         self.source.refresh()
         loaded = map(self.load, self.source.find(query, oldest_first=oldest_first, before=before))
-        return islice((t for t in loaded if t.events and query.status in (None, t.status)), limit)
+        return islice(
+            (t for t in loaded if t.events and query.status in (None, t.status)), limit and min(limit, 2**62)
+        )
 
     def calls(self, *trace_ids: str, **filters: Unpack[Filters]) -> Iterator[CallRecord]:
         """The record of each tool call, oldest trace first. With `tool`, of that tool's calls only."""
@@ -129,6 +132,7 @@ class Reader:
         """If `value` may be a person's, the segments in which its mask cannot be recognised."""
         if self.masker.text(value)[0] == value and sum(map(str.isdigit, value)) < 6:
             return []
+        self.source.refresh()
         return [
             name
             for key, names in self.source.key_ids().items()
@@ -149,7 +153,7 @@ class Reader:
         for name in given.keys() & {"since", "until"}:
             given[name] = parse_moment(given[name])
         for name in given.keys() & {"session", "user", "tool", "tag"}:
-            given[name] = self._spellings(str(given[name]))
+            given[name] = self._spellings(str(given[name]).encode(errors="replace").decode())
         return Query(**given)
 
     def _spellings(self, label: str) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 from tracefence.errors import TracefenceError
 from tracefence.events.codec import BAD_LINE, as_text, decode_line
 from tracefence.events.lines import Content, Event, SpanEvent, TokenUsage
-from tracefence.events.messages import Message, as_message, gist
+from tracefence.events.messages import Message, as_message, gist, text_of
 from tracefence.store.source import TraceLines
 from tracefence.traces.calls import CallRecord, call_record
 from tracefence.traces.contents import Contents, references
@@ -166,8 +166,9 @@ class Trace:
         root = next((root for root in reversed(self.roots) if root.field("answer")), None)
         if root is None or root.end is None:
             return None
-        clipped = not root.end.clipped.keys().isdisjoint(("answer", "output", "tool_output"))
-        return gist(root.output, "assistant") if clipped and root.is_whole else as_text(root.field("answer"))
+        if root.kind == "chain" or not root.is_whole:
+            return as_text(root.value("answer"))
+        return text_of(root.output) if root.kind == "llm" else as_text(root.output)
 
     @property
     def error(self) -> str | None:

@@ -18,26 +18,31 @@ _OPENING = re.compile(
         (?:[\w.-]+\ ){0,2}(?:error|exception|failure|failed|fatal)(?:\ \(?\w*\d\w*\)?|\ code)?
         (?:\s*[:：\]!]|\ -\ )
       | error\s+(?:while|when|in\ \w+:|during|from|occurred|(?!handling|logging|reporting|tracking)\w+ing\b)
-      | (?:error|failed|failure)\W*\Z
+      | (?:error|failed|failure)\W*\Z | (?:error|http|status)\ (?:code\ )?[45]\d\d\W*\Z
+      | there\ (?:was|has\ been)\ an?\ (?:error|problem) | something\ went\ wrong
+      | (?:command|process)\ (?:exited|failed)\ with\ (?:exit\ )?(?:code|status)\ [1-9]
       | (?-i:[\w.]*[a-z](?:Error|Exception))(?:\s*[:(]|\Z)
       | traceback\ \(most\ recent\ call\ last\)
       | an?\ (?:\w+\ )?(?:error|exception)\ (?:has\ )?occurred
       | \[?errno\ \d
       | (?:http(?:/[\d.]+)?\ )?[45]\d\d\ (?:bad\ |not\ found|forbidden|unauthorized|internal\ server|too\ many
                                           |service\ unavailable|gateway|client\ error|server\ error)
-      | [\w\ ]{0,12}(?:错误|錯誤|失败|失敗|异常|出错)了?\s*(?:[:：\]】!！]|\Z)
+      | [\w\ ]{0,12}(?:(?:错误|錯誤|失败|失敗|出错)了?\s*(?:[:：\]】!！]|\Z) | 异常\s*[:：\]】])
+      | (?:系统|服务|网络|接口|请求|调用|未知|发生|连接)器?异常
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
 _SHORT_ERROR = re.compile(
     r"""^\W{0,4}(?:sorry\W+)?(?:failed\ to|unable\ to|could\ not|couldn't|cannot|can't)
+        \ (?-i:[a-z])
+      | ^(?:timeout|timed\ out)(?:\ after\ |\W*\Z)
       | ^\W{0,4}(?:invalid\ |unauthori[sz]ed|forbidden)
       | ^(?:\S+\ ){1,3}(?:failed|timed\ out)\W*(?:\Z|with\ |after\ |due\ to|because)
       | ^(?:\S+\ ){0,4}(?:(?:was\ )?not\ found|does\ not\ exist)\s*(?:[.!:]|\Z)
       | permission\ denied | access\ (?:is\ )?denied | no\ such\ file | command\ not\ found
       | connection\ (?:refused|reset|timed\ out)
       | rate\ limit\ (?:exceeded|reached) | internal\ server\ error
-      | ^\W{0,4}(?:抱歉|对不起)?\W?(?:无法|未能|無法|找不到|没有权限|无权)
+      | ^\W{0,4}(?:抱歉|对不起)?\W?(?:无法(?!无天)|未能|無法|找不到|未找到该|没有权限|无权)
       | ^[^，。,\n]{0,30}
         (?:失败|出错|发生错误|发生异常|不存在|超时|被拒绝|权限不足|无效|不可用|参数错误|系统繁忙)
         了?\s*(?:[，。,:：!！(（]|\Z)
@@ -65,6 +70,7 @@ _MESSAGE_KEYS = (
 )
 _ERROR_KEYS = ("error", "err", "errors", "exception", "errormessage", "error_message", "错误", "错误信息")
 _CODE_KEYS = ("errcode", "err_code", "error_code", "errorcode", "errno", "exit_code", "returncode")
+_ENVELOPE = {*_MESSAGE_KEYS, "code", "status", "infocode", "data", "result", "request_id"}
 _FINE = ("", "0", "none", "null", "false", "ok", "success", "no error", "无", "成功", "[]", "{}")
 
 
@@ -115,9 +121,24 @@ def _error_in_data(data: dict[str, Any]) -> str | None:
         or any(not _is_fine(data.get(key)) for key in _CODE_KEYS)
         or (status in ("error", "fail", "failed", "failure", "失败", "错误") and not is_record)
         or (type(code) is int and not is_record and (400 <= code < 600 or code < 0) and len(data) <= 5)
-        or (message is not None and not is_record and len(data) <= 5 and _error_in_text(message) is not None)
+        or (message is not None and data.keys() <= _ENVELOPE and _error_in_text(message) is not None)
+        or (data.keys() <= _ENVELOPE and _is_refusal(code, message, data))
     )
     return (message or as_text(data)) if failed else None
+
+
+def _is_refusal(code: Any, message: str | None, data: dict[str, Any]) -> bool:
+    """An API's envelope with a code of its own, a message that is not one of success, and no data."""
+    if (
+        not message
+        or data.get("data")
+        or data.get("result")
+        or re.search("(?i)ok|success|成功|完成", message)
+    ):
+        return False
+    return (type(code) is int and code >= 1000) or bool(
+        re.fullmatch(r"[A-Z]+(_[A-Z]+)+", message) and code in (0, "0")
+    )
 
 
 def _is_fine(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """Steps that did not succeed."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 
 from tracefence.analysis.case import Case
 from tracefence.analysis.findings import Found, rule
@@ -10,6 +11,10 @@ from tracefence.events.lines import GuardDecision, ToolLateEnd
 from tracefence.events.text import duration, one_line
 from tracefence.traces.span import Span
 
+# What LangChain's agents answer, as a success, when they meet a limit.
+_GAVE_UP = re.compile(
+    r"Agent stopped due to|Sorry, need more steps|.{0,40}(Model|[Tt]ool) call limits? (exceeded|reached)"
+)
 _DENIAL_HINTS = {
     "doubled-root": "The model put the workspace's own name before a relative path. Tell it that paths are "
     "relative to the workspace: `guard.prompt()` says so.",
@@ -44,30 +49,62 @@ def invalid_arguments(case: Case) -> Iterator[Found]:
 def tool_error(case: Case) -> Iterator[Found]:
     failed = _failed_in(case, "execution", "parsing", "injection")
     failed += [span for span in case.retrievers if span.status == "failure"]
-    return grouped(failed, lambda span: f"{span.name} failed: {one_line(span.error, 200)}")
+    # A middleware's retry has the same call id, and the model never sees the failures before it.
+    succeeded = {request for span in case.tools if span.status == "success" and (request := _request(span))}
+    return _failures(failed, lambda span: span.name, lambda span: _request(span) in succeeded)
 
 
 @rule("run-error", "error", "See the input and the traceback with `show --step`.")
 def run_error(case: Case) -> Iterator[Found]:
-    """A model call, a node or the run itself failed, and not because a step inside it did."""
+    """A model call, a node or the run itself failed, or the run gave up."""
     failed = [span for span in case.trace.spans if span.status == "failure" and span.kind in ("llm", "chain")]
-    own = [span for span in failed if span.is_origin or not _passes_on_error(span)]
-    return grouped(own, lambda span: f"{called(span)} failed: {one_line(span.error, 200)}")
+    if _failed_in(case, "intent"):  # `invalid-arguments` tells of it
+        failed = [span for span in failed if not (span.error or "").startswith("OutputParserException")]
+    yield from _failures(failed, called, lambda span: any(s.status == "success" for s in span.ancestors()))
+    if case.trace.roots and _GAVE_UP.match(answer := case.trace.roots[-1].field("answer") or ""):
+        hint = (
+            "It met its limit of steps or time. Look for calls that brought it nothing, or raise the limit."
+        )
+        yield Found(f"The agent gave up: {one_line(answer, 160)}", case.trace.roots[-1], hint)
 
 
-def _passes_on_error(span: Span) -> bool:
-    return any(child.error == span.error for child in span.children)
+def _failures(
+    spans: list[Span], name: Callable[[Span], str], recovered: Callable[[Span], bool]
+) -> Iterator[Found]:
+    """One finding for each fault, at the span where it began."""
+
+    def describe(span: Span) -> str | None:
+        if any(child.error == span.error for child in span.children):
+            return None
+        return (
+            f"{name(span)} failed{', and the run got over it' * recovered(span)}: {one_line(span.error, 200)}"
+        )
+
+    for found in grouped(spans, describe):
+        assert not isinstance(found.spans, Span)
+        yield found._replace(severity="info") if recovered(found.spans[0]) else found
+
+
+def _request(span: Span) -> tuple[str | None, str] | None:
+    call_id = span.field("tool_call_id")
+    return (span.action.decided_by, call_id) if span.action and call_id else None
+
+
+@rule("cancelled", "info", "Look for a timeout around the run, or a client that went away.")
+def cancelled(case: Case) -> Iterator[Found]:
+    stopped = [span for span in case.stopped if span.status == "cancelled"]
+    if case.trace.status == "cancelled" and stopped:
+        yield Found(f"The run was cancelled in {stopped[0].name}.", stopped)
 
 
 @rule("timeout", "error", "Raise the timeout if the work is that long; if not, find what it waits for.")
 def timeout(case: Case) -> Iterator[Found]:
-    for span in case.stopped:
-        if span.status == "timeout":
-            late = next((event for event in span.events if isinstance(event, ToolLateEnd)), None)
-            sequel = (
-                f" It ran on, and ended in {late.status} after {duration(late.duration_ms)}." if late else ""
-            )
-            yield Found(f"{called(span)} timed out after {duration(span.duration_ms)}.{sequel}", span)
+    def describe(span: Span) -> str:
+        late = next((event for event in span.events if isinstance(event, ToolLateEnd)), None)
+        sequel = f" It ran on, and ended in {late.status}." if late else ""
+        return f"{called(span)} timed out after {duration(float(f'{span.duration_ms:.2g}'))}.{sequel}"
+
+    return grouped((span for span in case.stopped if span.status == "timeout"), describe)
 
 
 @rule(

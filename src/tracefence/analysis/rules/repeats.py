@@ -1,6 +1,7 @@
 """Calls that bring the agent nothing new."""
 
 import re
+from bisect import bisect, bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
@@ -18,13 +19,17 @@ from tracefence.traces.span import Span
 from tracefence.traces.trace import Trace
 
 LONGEST_CYCLE = 8
+MAX_PER_TOOL = 3
 
 _WRITES = re.compile(
     r"\b(add|append|apply|book|cancel|commit|copy|create|delete|edit|insert|mkdir|modify|move|patch|post|put"
     r"|remove|rename|replace|reset|save|send|set|submit|update|upload|upsert|write)\b"
     r"|写|保存|修改|更新|删除|创建|新建|添加|提交|发送|取消|预订|移动"
 )
-_RUNS_ANYTHING = re.compile(r"\b(bash|click|command|exec|execute|navigate|python|run|shell|sql|terminal)\b")
+_RUNS_ANYTHING = re.compile(
+    r"\b(bash|build|click|command|exec|execute|lint|navigate|pytest|python|run|shell|sql|terminal|tests?)\b"
+)
+_MOVES_ON = re.compile(r"\b(wait|sleep|next|scroll|continue)\b|等待|下一")  # fair while others bring news
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -43,7 +48,8 @@ def _calls(trace: Trace) -> list[Call]:
     if trace not in _calls_by_trace:
         ended = [(span, span.end) for span in trace.of_kind("tool") if isinstance(span.end, ToolEnd)]
         per_reply = Counter(span.action.decided_by for span, _ in ended if span.action)
-        calls = []
+        calls: dict[object, Call] = {}
+        workers = _parallel_workers(trace)
         for span, end in ended:
             reply = trace.span(span.action.decided_by) if span.action else None
             usage = reply.field("token_usage") if reply else None
@@ -52,9 +58,24 @@ def _calls(trace: Trace) -> list[Call]:
             result = (end.status, end.error, output, end.clipped.get("tool_output"))
             tokens = usage.total // per_reply[reply.span_id] if reply and usage else 0
             if end.status not in ("interrupted", "cancelled"):
-                calls.append(Call(span, (span.scope, span.name, arguments), result, tokens))
-        _calls_by_trace[trace] = calls
+                asker = span.scope or (
+                    next((s for s in span.ancestors() if s in workers), None) if workers else None
+                )
+                # A middleware's retries are one request of the model's, so the last stands for them.
+                key = (reply, end.tool_call_id, arguments) if reply and end.tool_call_id else span
+                calls[key] = Call(span, (asker, span.name, arguments), result, tokens)
+        _calls_by_trace[trace] = list(calls.values())
     return _calls_by_trace[trace]
+
+
+def _parallel_workers(trace: Trace) -> set[Span]:
+    """Copies of one node, as `Send` makes, each with a graph and so a context of its own."""
+    workers = set()
+    for span in trace.of_kind("chain"):
+        for a, b in pairwise(span.children):
+            if a.name == b.name and a.field("node") and any(inner.children for inner in a.children):
+                workers |= {a, b}
+    return workers
 
 
 def _conversation(case: Case) -> tuple[list[Call], int]:
@@ -76,16 +97,31 @@ def repeated_call(case: Case) -> Iterator[Found]:
     positions: dict[tuple[Any, ...], list[int]] = {}
     for at, call in enumerate(calls):
         positions.setdefault(call.request, []).append(at)
-    for same_request in positions.values():
-        for streak in _streaks(calls, same_request) if len(same_request) > 1 else ():
-            # A second look in a later turn is fair: the user asked again, or time has passed.
-            is_notable = len(streak) >= 3 or (streak[0] >= first_own and streak[0] not in in_loops)
-            if streak[-1] >= first_own and is_notable:
-                alike = [calls[at] for at in streak]
-                message = f"{called(alike[0].span)} was called {times(len(alike))} with the same result"
-                hint = _RETRY_HINT if _went_wrong(alike[0].span) else None
-                severity: Severity = "warning" if len(alike) >= 3 else "info"
-                yield Found(message + _waste(alike, alike[1:]), [call.span for call in alike], hint, severity)
+    repeated = [same for same in positions.values() if len(same) > 1 and same[-1] >= first_own]
+    history = _History(calls) if repeated else None
+    by_tool: dict[tuple[str, bool], list[list[Call]]] = {}
+    for streak in (streak for same in repeated if history for streak in history.streaks(same)):
+        # A second look in a later turn is fair: the user asked again, or time has passed.
+        if streak[-1] >= first_own and (
+            len(streak) >= 3 or (streak[0] >= first_own and streak[0] not in in_loops)
+        ):
+            by_tool.setdefault((calls[streak[0]].span.name, len(streak) >= 3), []).append(
+                [calls[at] for at in streak]
+            )
+    for (_, is_serious), streaks in by_tool.items():
+        for group in [streaks] if len(streaks) > MAX_PER_TOOL else [[streak] for streak in streaks]:
+            yield _repeats_found(group, "warning" if is_serious else "info")
+
+
+def _repeats_found(streaks: list[list[Call]], severity: Severity) -> Found:
+    first, calls = streaks[0], [call for streak in streaks for call in streak]
+    message = f"{called(first[0].span)} was called {times(len(first))} with the same result"
+    if len(streaks) > 1:
+        message += f", and {len(streaks) - 1:,} other calls of it were repeated too"
+    message += _waste(calls, [call for streak in streaks for call in streak[1:]])
+    return Found(
+        message, [call.span for call in calls], _RETRY_HINT if _went_wrong(first[0].span) else None, severity
+    )
 
 
 _RETRY_HINT = (
@@ -112,23 +148,34 @@ def loop(case: Case) -> Iterator[Found]:
             )
 
 
-def _streaks(calls: list[Call], positions: list[int]) -> Iterator[list[int]]:
-    """Among the calls with one request, the runs of two or more that had no reason to be repeated."""
-    streaks = [positions[:1]]
-    for previous, at in pairwise(positions):
-        between = (calls[i].span for i in range(previous + 1, at))
-        if calls[at].result != calls[previous].result or (
-            not _went_wrong(calls[at].span) and any(_may_change(span, calls[at].span) for span in between)
-        ):
-            streaks.append([])
-        streaks[-1].append(at)
-    for streak in streaks:
-        # Waiting for a result that did change in the end is polling.
-        is_polling = calls[streak[0]].result != calls[positions[-1]].result and not _went_wrong(
-            calls[streak[0]].span
-        )
-        if len(streak) > 1 and not is_polling:
-            yield streak
+class _History:
+    """Tells whether anything between two calls gave cause for the second."""
+
+    def __init__(self, calls: list[Call]) -> None:
+        self._calls = calls
+        self._writes = [at for at, call in enumerate(calls) if _is_write(call.span)]
+        firsts = {(call.request, call.result): at for at, call in reversed(list(enumerate(calls)))}
+        self._news = sorted(firsts.values())
+
+    def streaks(self, positions: list[int]) -> Iterator[list[int]]:
+        """Among the calls with one request, the runs of two or more that had no reason to be repeated."""
+        calls, streaks = self._calls, [positions[:1]]
+        for previous, at in pairwise(positions):
+            if calls[at].result != calls[previous].result or self._had_cause(previous, at):
+                streaks.append([])
+            streaks[-1].append(at)
+        for streak in streaks:
+            # Waiting for a result that did change in the end is polling.
+            first = calls[streak[0]]
+            if len(streak) > 1 and (first.result == calls[positions[-1]].result or _went_wrong(first.span)):
+                yield streak
+
+    def _had_cause(self, previous: int, at: int) -> bool:
+        span = self._calls[at].span
+        if _MOVES_ON.search(_words(span)) and not _went_wrong(span):
+            return bisect(self._news, previous) < bisect_left(self._news, at)
+        writes = self._writes[bisect(self._writes, previous) : bisect_left(self._writes, at)][-20:]
+        return any(_may_change(self._calls[write].span, span) for write in writes)
 
 
 def _cycles(calls: list[Call]) -> Iterator[tuple[int, int, int]]:
@@ -157,18 +204,29 @@ def _went_wrong(span: Span) -> bool:
     return span.failed or error_in(span) is not None
 
 
+def _words(span: Span) -> str:
+    return re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", span.name).lower()
+
+
+def _is_write(span: Span) -> bool:
+    changed_files = any(change.before != change.after for change in span.field("files") or ())
+    words = _words(span)
+    return bool(changed_files or _WRITES.search(words) or _RUNS_ANYTHING.search(words)) and not _went_wrong(
+        span
+    )
+
+
 def _may_change(write: Span, read: Span) -> bool:
-    """Whether `write` gave cause to `read` again: it changed something, and not plainly something else."""
-    words = re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", write.name).lower()
-    runs_anything = _RUNS_ANYTHING.search(words)
-    changed_files = any(change.before != change.after for change in write.field("files") or ())
-    if not (changed_files or runs_anything or _WRITES.search(words)):
+    """Whether `write` gave cause to `read` again: it was not plainly about something else."""
+    if write.name == read.name and not _RUNS_ANYTHING.search(_words(read)):
         return False
-    if write.name == read.name or _went_wrong(write):
+    if _RUNS_ANYTHING.search(_words(read)):  # such as the tests, after an edit
+        return bool(write.input != read.input)
+    if _went_wrong(read):
         return False
     written, wanted = write.field("tool_input"), read.field("tool_input")
     shared = written.keys() & wanted.keys()
-    if not shared or runs_anything:
+    if not shared or _RUNS_ANYTHING.search(_words(write)):
         return True
     return any(wanted[key] == "." or str(written[key]).startswith(str(wanted[key])) for key in shared)
 
