@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import click
+
 PATIENCE = 0.5
 SECONDS_BETWEEN_LINES = 5
 
@@ -23,24 +25,18 @@ class _Bar:
         elif self._due is None:
             self._due = now + PATIENCE
         elif now >= self._due and sys.stderr.isatty():
-            self._display = self._display or self._open()
-            self._display.update(self._display.task_ids[0], completed=done, total=total)
+            self._display = self._display or click.progressbar(
+                length=1000, label=self._title, file=sys.stderr
+            )
+            self._display.update(1000 * done // total - self._display.pos)
         elif now >= self._due:
             self._due = now + SECONDS_BETWEEN_LINES
             print(f"{self._title}: {done / total:.0%}", file=sys.stderr)
 
-    def _open(self) -> Any:
-        from rich.console import Console
-        from rich.progress import Progress
-
-        display = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-        display.add_task(self._title)
-        display.start()
-        return display
-
     def close(self) -> None:
         if self._display:
-            self._display.stop()
+            self._display.update(1000 - self._display.pos)
+            self._display.render_finish()
         self._due = self._display = None
 
 

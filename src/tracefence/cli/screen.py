@@ -4,12 +4,15 @@ import os
 import re
 import shutil
 import sys
+import unicodedata
+from bisect import bisect
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from functools import cache
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import click
-from rich.cells import cell_len, chop_cells, set_cell_size
 
 from tracefence.events.codec import encode
 from tracefence.events.text import printable
@@ -60,8 +63,6 @@ def print_json(rows: Iterable[Any]) -> None:
 
 
 class Screen:
-    """Plain writes, as rich's renderer takes seconds over a run of 10,000 steps."""
-
     def __init__(self) -> None:
         terminal = sys.stdout.isatty()
         self.width = max(40, shutil.get_terminal_size((PIPE_WIDTH, 0)).columns)
@@ -76,7 +77,7 @@ class Screen:
         for piece in pieces:
             text, style = _split(piece)
             if (used := _width(text := text[: room * 2 + 1])) > room:
-                written.append(self._styled(set_cell_size(text, max(room - 1, 0)).rstrip() + "…", style))
+                written.append(self._styled(_head(text, room - 1).rstrip() + "…", style))
                 break
             written.append(self._styled(text, style))
             room -= used
@@ -90,7 +91,7 @@ class Screen:
         shown = text.strip("\n") if max_lines is None else text.strip()[: room * max_lines * 2]
         rows = [row for source in printable(shown).expandtabs(4).split("\n") for row in _wrap(source, room)]
         if max_lines is not None and len(rows := [row for row in rows if row]) > max_lines:
-            rows = [*rows[: max_lines - 1], set_cell_size(rows[max_lines - 1], room - 2).rstrip() + " …"]
+            rows = [*rows[: max_lines - 1], _head(rows[max_lines - 1], room - 2).rstrip() + " …"]
         prefix = "".join(self._styled(*piece) for piece in opening)
         for row in rows or [""]:
             self._write(prefix + self._styled(row, style))
@@ -108,11 +109,8 @@ class Screen:
                 if header in right:
                     text = " " * (width - _width(text)) + text
                 elif header != headers[-1]:
-                    text = (
-                        set_cell_size(text, width)
-                        if _width(text) <= width
-                        else set_cell_size(text, width - 1) + "…"
-                    )
+                    text = text if _width(text) <= width else _head(text, width - 1) + "…"
+                    text += " " * (width - _width(text))
                 pieces += [(text, style), "  "]
             self.line(*pieces[:-1])
 
@@ -132,7 +130,19 @@ def _split(piece: Piece) -> tuple[str, str]:
 
 
 def _width(text: str) -> int:
-    return len(text) if text.isascii() else cell_len(text)
+    return len(text) if text.isascii() else sum(map(_columns, text))
+
+
+def _head(text: str, width: int) -> str:
+    """As much of `text` as fits."""
+    return text[: max(width, 0) if text.isascii() else bisect(list(accumulate(map(_columns, text))), width)]
+
+
+@cache
+def _columns(character: str) -> int:
+    return (
+        0 if unicodedata.combining(character) else 2 if unicodedata.east_asian_width(character) in "WF" else 1
+    )
 
 
 def _wrap(text: str, room: int) -> list[str]:
@@ -140,7 +150,7 @@ def _wrap(text: str, room: int) -> list[str]:
         return [text.rstrip()]
     rows, used = [""], 0
     for word in _WORD.findall(text):
-        for part in chop_cells(word, room) if len(word) > room else (word,):
+        for part in (word[at : at + room] for at in range(0, len(word), room)):
             if used + _width(part.rstrip()) > room:
                 rows.append("")
                 used = 0
