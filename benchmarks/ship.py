@@ -7,7 +7,6 @@ It makes indices named bench<random>-* in the cluster, and removes them.
 """
 
 import argparse
-import os
 import shutil
 import subprocess
 import sys
@@ -18,10 +17,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 import tracefence
-from benchmarks.big_log import RARE_WORD
+from benchmarks.big_log import RARE_WORD, write_log
 from tests.ship.cluster import Cluster
 from tests.ship.servers import Loopback
 from tracefence.store.segments import list_segments
+
+# The peak is read from /proc, since the one that `wait4` reports starts from the parent's.
+MEASURED = """
+import sys, time
+from tracefence.cli.main import main
+try:
+    main()
+finally:
+    peak = open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]
+    print(time.process_time(), peak, file=sys.stderr)
+"""
 
 
 class Cost(NamedTuple):
@@ -32,17 +42,15 @@ class Cost(NamedTuple):
 
 def command(home, *arguments):
     began = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "tracefence", *map(str, arguments)], cwd=home, stdout=subprocess.DEVNULL
+    done = subprocess.run(
+        [sys.executable, "-c", MEASURED, *map(str, arguments)],
+        cwd=home,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
     )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) in (0, 1), arguments
-    return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
-
-
-def generate(folder, calls):
-    """In another process, since a child's peak memory starts from its parent's."""
-    subprocess.run([sys.executable, "-m", "benchmarks.big_log", folder, "--calls", str(calls)], check=True)
+    assert done.returncode in (0, 1), done.stderr
+    cpu_seconds, kilobytes = done.stderr.split()[-2:]
+    return Cost(time.perf_counter() - began, float(cpu_seconds), int(kilobytes) / 1024)
 
 
 def ship_to_nothing(home, folder, calls):
@@ -109,7 +117,7 @@ def main(url, calls, backlog, log):
             shutil.copytree(log, folder)
             calls = tracefence.open_log(folder).stats("all")[0]["calls"]
         else:
-            generate(folder, calls)
+            write_log(folder, calls)
         alone = ship_to_nothing(home, folder, calls)
         try:
             before = server_cpu_seconds(cluster)
@@ -124,7 +132,7 @@ def main(url, calls, backlog, log):
         finally:
             cluster.remove()
         if backlog:
-            generate(Path(home, "backlog"), backlog)
+            write_log(Path(home, "backlog"), backlog)
             ship_to_nothing(home, Path(home, "backlog"), backlog)
 
 

@@ -1,6 +1,7 @@
 """Addresses, credentials and TLS."""
 
 import base64
+import ssl
 import subprocess
 from pathlib import Path
 
@@ -108,6 +109,10 @@ def test_credentials_that_cannot_work_are_refused(serve, monkeypatch, variables)
     assert not server.requests
 
 
+def test_a_url_in_place_of_a_folder_is_not_quoted():
+    assert SECRET not in cli("ship", "--dir", f"http://me:{SECRET}@127.0.0.1:1", status=2).output
+
+
 def test_an_empty_url_turns_the_setting_off_but_is_no_place_to_read_or_ship(serve, monkeypatch):
     server = serve(echo)
     monkeypatch.setenv("TRACEFENCE_SHIP", server.url)
@@ -142,11 +147,29 @@ def test_a_server_that_is_no_cluster_is_named_and_holds_back_no_retention(serve,
     assert not list(Path(".tracefence").glob("shipped-*"))
 
 
-def test_tls_is_verified_and_a_ca_can_be_named(cluster, proxy):
+@pytest.fixture
+def certificate():
     make = "openssl req -x509 -newkey ed25519 -nodes -keyout key.pem -out ca.pem -subj /CN=test"
     subprocess.run([*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True)
+    return "ca.pem", "key.pem"
+
+
+def test_a_receiver_that_asks_for_a_client_certificate_gets_it(serve, certificate, monkeypatch):
     record_runs()
-    server = proxy(certificate=("ca.pem", "key.pem"))
+    server = serve(lambda request: (200, b""), certificate=certificate)
+    server.socket.context.load_verify_locations("ca.pem")
+    server.socket.context.verify_mode = ssl.CERT_REQUIRED
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", "ca.pem")
+    cli("ship", "--otlp", server.url, status=2)
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", "ca.pem")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_CLIENT_KEY", "key.pem")
+    cli("ship", "--otlp", server.url)
+    assert len(server.requests) == 1
+
+
+def test_tls_is_verified_and_a_ca_can_be_named(cluster, proxy, certificate):
+    record_runs()
+    server = proxy(certificate=certificate)
     assert "is not trusted" in cli("ship", server.url, status=2).stderr
     cluster.configure(ca_file="missing.pem")
     assert "missing.pem" in cli("ship", server.url, status=2).stderr

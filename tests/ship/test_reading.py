@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import urllib3
 
 import tracefence
 from tests.ship.cluster import Cluster, required
 from tests.ship.servers import forward
-from tests.support import ROOT, cli, cli_json, segment_paths
+from tests.support import ROOT, cli, cli_json, segment_paths, start_python
 from tracefence.errors import TraceNotFound
 
 OLD, FIRST, SECOND, THIRD = (
@@ -262,3 +263,20 @@ def test_tail_refuses_a_cluster(remote):
     assert "log folder" in cli("tail", "--from", remote, status=2).stderr
     with pytest.raises(tracefence.errors.LogError, match="cannot be followed"):
         tracefence.open_log(remote).follow()
+
+
+def test_the_viewer_shows_the_log(place):
+    code = "from tracefence.cli.main import main; main()"
+    with start_python(code, "view", *place, "--port", "0", "--no-browser") as viewer:
+        try:
+            address = viewer.stdout.readline().strip()
+            origin = "/".join(address.split("/")[:3])
+            cookie = urllib3.request("GET", address, redirect=False).headers["set-cookie"].partition(";")[0]
+            pages = [
+                urllib3.request("GET", origin + path, headers={"cookie": cookie}).data.decode()
+                for path in ("/", "/runs/" + "ab" * 16)
+            ]
+        finally:
+            viewer.terminate()
+    assert REFUND in pages[0]
+    assert "billing" in pages[1]

@@ -7,7 +7,7 @@ import tracefence
 from tests.ship.cluster import wait_until
 from tests.ship.sample import call_tool, days_ago, record_runs, run
 from tests.ship.servers import HANG_UP, forward, refuse_items
-from tests.support import cli, cli_json, raw_log, run_python, segment_paths, start_python
+from tests.support import cli, cli_json, events, raw_log, run_python, segment_paths, start_python
 from tracefence import context, span
 from tracefence.store.compress import compress
 from tracefence.store.segments import list_segments
@@ -247,6 +247,21 @@ def test_segments_pruned_before_shipping_began_leave_a_chain_that_verifies(clust
     cli("prune", "--keep", "2")
     cli("ship", cluster.url)
     assert "deleted under keep=2" in cli("verify", "--from", cluster.url).stdout
+
+
+def test_lines_that_no_recorder_wrote_arrive_as_they_are_and_block_nothing(cluster):
+    record_runs()
+    [path] = segment_paths()
+    start = next(line for line in events() if line["event"] == "tool_start")
+    changes = [{"trace_id": ""}, {"trace_id": "f" * 600}, {"ts": "yesterday"}, {"event": "unheard_of"}]
+    with path.open("ab") as file:
+        file.writelines(json.dumps(start | change).encode() + b"\n" for change in changes)
+        file.write(b"\n\xff\x00\r\n[]\n")
+    cli("ship", cluster.url)
+    assert exported(cluster) == raw_log()
+    local, remote = tracefence.open_log().problems(), tracefence.open_log(cluster.url).problems()
+    assert len(local) == 4
+    assert [problem[1:] for problem in remote] == [problem[1:] for problem in local]
 
 
 def test_a_damaged_segment_is_reported_and_the_others_are_sent(cluster):

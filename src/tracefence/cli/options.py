@@ -47,8 +47,10 @@ def dir_option(command: Command) -> Command:
     )
     @functools.wraps(command)
     def with_place(folder: str | None, cluster: str | None, **options: Any) -> None:
+        if cluster is None and folder and "://" in folder:  # an error could quote its password
+            folder, cluster = None, folder
         if cluster is not None and command.__name__ not in _WORK_ON_A_CLUSTER:
-            raise click.UsageError(f"`{command.__name__}` works on a log folder, and cannot take --from.")
+            raise click.UsageError(f"`{command.__name__}` works on a log folder, and cannot read from a URL.")
         if cluster is not None and folder is not None:
             raise click.UsageError("Give either --dir or --from, not both.")
         command(folder=folder if cluster is None else parse_url(cluster), **options)

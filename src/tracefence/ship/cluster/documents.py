@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from tracefence.events.codec import BAD_LINE, as_text, encode
+from tracefence.events.codec import BAD_LINE, as_text, content_hash, encode
 from tracefence.events.lines import Content, Event, SegmentStart, SpanEnd, SpanEvent, Tombstone
 from tracefence.events.times import microseconds
 from tracefence.ship.cluster.client import Json
@@ -49,6 +49,8 @@ _MERGE = (
 
 
 def action(verb: str, index: str, id_: str, body: Json | None, **options: Any) -> Record:
+    if not 0 < len(id_) <= 128:  # no recorder's, and it would have the whole request refused
+        id_ = content_hash(id_.encode())
     head = encode({verb: {"_index": index, "_id": id_, **options}})
     return Record(f"{index}/{id_}", head + b"\n" if body is None else b"%b\n%b\n" % (head, encode(body)))
 
@@ -151,10 +153,10 @@ class Documents:
         """Also what those name in turn, so that a reader needs no round trip for each link of a history."""
         used, new = self._used_by.setdefault(trace_id, set()), []
         while wanted:
-            if (content_hash := wanted.pop()) not in used:
-                used.add(content_hash)
-                new.append(content_hash[:KEY_LENGTH])
-                wanted += self._named_by.get(content_hash, ())
+            if (name := wanted.pop()) not in used:
+                used.add(name)
+                new.append(name[:KEY_LENGTH])
+                wanted += self._named_by.get(name, ())
         return new
 
     def _line(self, read: Read, fields: Json) -> Record:

@@ -26,6 +26,7 @@ class ClusterSource:
         self.client = Client(url, settings)
         self._indices = self.client.indices
         self._loader = Loader(self.client)
+        self._listed: dict[str, int] = {}  # when each trace began
 
     @property
     def location(self) -> str:
@@ -33,13 +34,15 @@ class ClusterSource:
 
     def refresh(self) -> None:
         self._loader.forget()
+        self._listed = {}
 
     def find(self, query: Query, *, oldest_first: bool = False, before: str | None = None) -> Iterator[str]:
-        after = next(trace_pages(self.client, among("trace_id", [before]), 2), [None])[0] if before else None
-        condition = trace_condition(query)
+        condition, after = trace_condition(query), self._position_of(before) if before else None
         for page in trace_pages(
             self.client, condition, PAGE_OF_TRACES, oldest_first=oldest_first, after=after
         ):
+            self._listed = self._listed if len(self._listed) < 20 * PAGE_OF_TRACES else {}
+            self._listed.update((trace_id, first) for first, trace_id in page)
             yield from self._loader.announce([trace_id for _, trace_id in page])
 
     def complete(self, prefix: str, limit: int) -> list[str]:
@@ -116,3 +119,9 @@ class ClusterSource:
 
     def close(self) -> None:
         self.client.close()
+
+    def _position_of(self, trace_id: str) -> tuple[int, str] | None:
+        """`check` asks what came before each run that it has just listed."""
+        if (first := self._listed.get(trace_id)) is not None:
+            return first, trace_id
+        return next((page[0] for page in trace_pages(self.client, among("trace_id", [trace_id]), 2)), None)
