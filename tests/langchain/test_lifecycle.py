@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain.agents import create_agent
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.language_models import FakeListLLM
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableLambda, RunnableParallel
 from langchain_core.tools import tool
@@ -274,3 +276,18 @@ def test_a_death_inside_a_tool_loses_nothing_before_it(ending, status):
         None,
     )
     assert 'fatal(why="test") never ended' in cli("show").stdout
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_other_handlers_still_see_a_text_model_start_in_async_code(recording, inline):
+    seen = []
+
+    class Theirs(BaseCallbackHandler):
+        run_inline = inline
+
+        def on_llm_start(self, serialized, prompts, **kwargs):
+            seen.extend(prompts)
+
+    asyncio.run(FakeListLLM(responses=["a"]).ainvoke("q", {"callbacks": [Theirs()]}))
+
+    assert (seen, latest().answer) == (["q"], "a")

@@ -132,6 +132,16 @@ def test_a_declared_function_is_known_under_its_tools_other_name():
     assert events("tool_end")[0]["tool_input"]["item"] == "kettle"
 
 
+@pytest.mark.parametrize(("name", "field"), [("shipp", "addr"), ("Ship", "addr"), ("ship", "address")])
+def test_a_declared_field_is_masked_when_the_model_misspells_the_call(name, field):
+    ship = tracefence.sensitive("addr")(tool("ship", description="Ships.")(lambda addr, item: "sent"))
+    replies = [ai("", call(name, **{field: "12 Elm Street", "item": "kettle"})), "Sorry."]
+    with tracefence.record():
+        create_agent(Scripted(replies=replies), [ship]).invoke(ask("Send it home"))
+    assert b"Elm" not in raw_log()
+    assert events("tool_end")[0]["tool_input"]["item"] == "kettle"
+
+
 def test_redact_follows_the_rules_given_to_record():
     with tracefence.record(mask="partial"):
         assert redact("13812345678") == "138****5678"

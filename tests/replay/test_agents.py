@@ -45,7 +45,7 @@ WAYS = {
 
 @pytest.mark.parametrize(
     ("build", "way"),
-    [*product([agent, agents.graph, agents.executor], WAYS), *product([agents.react], list(WAYS)[:3])],
+    list(product([agent, agents.graph, agents.executor, agents.react], WAYS)),
 )
 def test_an_agent_replays_however_it_is_called(build, way):
     def run():

@@ -108,7 +108,6 @@ def test_a_live_tool_whose_result_changed_stops_the_recorded_model(trace, monkey
 @pytest.mark.parametrize(
     "settings",
     [{}, {"mask": "partial"}, {"masking": {"fields": {"to": lambda number: number[:3] + "…"}}}],
-    ids=str,
 )
 def test_a_live_tool_is_never_called_with_a_masked_argument(settings):
     @tool

@@ -79,12 +79,21 @@ def _steps(trace: Trace) -> list[Span]:
         action = outer_call(span).action
         return (action and action.decided_by) or span
 
-    steps = [span for span in trace.spans if span.kind != "chain"]
+    steps, stack = [], trace.roots[::-1]
+    while stack:
+        span = stack.pop()
+        steps += [span] * (span.kind != "chain")
+        is_parallel = span.name.startswith("RunnableParallel")  # its branches start in any order
+        stack += reversed(sorted(span.children, key=_shape) if is_parallel else span.children)
     return [
         span
         for _, parallel in groupby(steps, decision)
         for span in sorted(parallel, key=lambda span: _identity(outer_call(span)))
     ]
+
+
+def _shape(span: Span) -> list[str]:
+    return [span.name, *sorted(name for child in span.children for name in _shape(child))]
 
 
 def _identity(span: Span) -> tuple[str, str, bytes]:

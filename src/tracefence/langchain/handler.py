@@ -3,12 +3,13 @@
 import asyncio
 import functools
 import os
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 from uuid import UUID
 
 from langchain_core.agents import AgentAction, AgentFinish
-from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.callbacks import AsyncCallbackManager, BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 
@@ -28,6 +29,8 @@ from tracefence.recorder.unrun_calls import settle_unknown
 from tracefence.settings import load_settings
 
 S = TypeVar("S", bound=LiveSpan)
+
+_ASYNC_TEXT_START = getattr(AsyncCallbackManager.on_llm_start, "__code__", None)
 
 
 def starts(kind: type[S]) -> Callable[[Callable[[Any, S, Any, dict[str, Any]], None]], Any]:
@@ -72,12 +75,25 @@ def during(*, ends: bool) -> Callable[[Callable[[Any, Any, Any, dict[str, Any]],
 
 
 class RecordingHandler(BaseCallbackHandler):
-    run_inline = True  # or each async event would hop to an executor
-
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._runs = open_runs(recorder.settings.dir)
         self.raise_error = recorder.strict
+
+    @property
+    def run_inline(self) -> bool:  # type: ignore[override]
+        """Yes, or each async event would hop to an executor.
+
+        But when a text model starts in async code, LangChain calls only the inline handlers if there
+        are any. There this one is inline only if another is, so that it neither hides them nor is hidden.
+        """
+        caller = sys._getframe(1)
+        if caller.f_code.co_name == "<listcomp>" and caller.f_back:  # Python 3.11
+            caller = caller.f_back
+        if caller.f_code is not _ASYNC_TEXT_START:
+            return True
+        handlers = caller.f_locals["self"].handlers
+        return any(other.run_inline for other in handlers if not isinstance(other, RecordingHandler))
 
     def __deepcopy__(self, memo: object) -> "RecordingHandler":
         return self

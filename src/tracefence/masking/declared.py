@@ -1,5 +1,6 @@
 """The fields that a tool has declared sensitive, and the calls of such a tool."""
 
+import difflib
 import functools
 import inspect
 import re
@@ -80,12 +81,30 @@ def _refuse_unknown(fields: Iterable[str], tool_name: str, function: Any) -> Non
                 raise TypeError(f"{tool_name} has no argument {field!r}.{did_you_mean(field, parameters)}")
 
 
+def is_declared(tool_name: str) -> bool:
+    """A model that misspells a tool's name still gives it the same values."""
+    if tool_name not in DECLARED and DECLARED and (meant := nearest(tool_name[:100], frozenset(DECLARED))):
+        DECLARED[tool_name] = DECLARED[meant]
+    return tool_name in DECLARED
+
+
+@functools.lru_cache(maxsize=4096)
+def nearest(name: str, choices: frozenset[str]) -> str | None:
+    """The choice of which `name` may be a misspelling."""
+    spelled = {spelling(choice): choice for choice in choices}
+    return next((spelled[near] for near in difflib.get_close_matches(spelling(name), spelled, 1, 0.72)), None)
+
+
 def call_in(mapping: dict[Any, Any]) -> tuple[str, list[str]] | None:
     """If `mapping` is a call of a tool with declared fields: the tool, and the keys of its arguments."""
     for key, argument_keys in _CALLS.items():
         name = mapping.get(key)
-        if type(name) is str and name in DECLARED:
-            return name, [key for key in argument_keys if key in mapping]
+        if (
+            type(name) is str
+            and (keys := [key for key in argument_keys if key in mapping])
+            and is_declared(name)
+        ):
+            return name, keys
     return None
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from string import ascii_letters, digits
 
 Span = tuple[int, int, str]  # start, end, kind
@@ -15,24 +14,22 @@ QUOTE = r"""(?:\\{0,7}["'`]|&quot;|&#39;)"""  # also in HTML, and in JSON that i
 class Regex:
     """A pattern that is compiled on first use. Compiling them all would cost a tenth of a second."""
 
+    compiled: re.Pattern[str]
+    match: Callable[..., re.Match[str] | None]
+    fullmatch: Callable[..., re.Match[str] | None]
+    search: Callable[..., re.Match[str] | None]
+
     def __init__(self, source: str) -> None:
         self._source = source
 
-    @cached_property
-    def compiled(self) -> re.Pattern[str]:
-        return re.compile(self._source, re.ASCII)
-
-    @cached_property
-    def match(self) -> Callable[..., re.Match[str] | None]:
-        return self.compiled.match
-
-    @cached_property
-    def fullmatch(self) -> Callable[..., re.Match[str] | None]:
-        return self.compiled.fullmatch
-
-    @cached_property
-    def search(self) -> Callable[..., re.Match[str] | None]:
-        return self.compiled.search
+    def __getattr__(self, name: str) -> object:
+        """Not `cached_property`: on Python 3.11 it takes a lock, which a forked child may inherit held."""
+        if name not in Regex.__annotations__:
+            raise AttributeError(name)
+        compiled = re.compile(self._source, re.ASCII)
+        self.compiled, self.match = compiled, compiled.match
+        self.fullmatch, self.search = compiled.fullmatch, compiled.search
+        return getattr(self, name)
 
 
 class Rule(Regex):

@@ -2,7 +2,14 @@
 
 from typing import Any
 
-from tracefence.masking.declared import DECLARED, call_in, spans_in_arguments, spans_in_text
+from tracefence.masking.declared import (
+    DECLARED,
+    call_in,
+    is_declared,
+    nearest,
+    spans_in_arguments,
+    spans_in_text,
+)
 from tracefence.masking.fields import FieldMasking, name_of_pair
 from tracefence.masking.known import Known, find_known, spellings
 from tracefence.masking.masker import SHORT, Masker
@@ -112,7 +119,7 @@ class Walk:
 
     def arguments(self, tool_name: str, arguments: dict[Any, Any]) -> Any:
         """A tool's arguments, with the fields that it declared sensitive masked too."""
-        if tool_name not in DECLARED:
+        if not (DECLARED and is_declared(tool_name)):
             return self.mapping(arguments)
         outer, self.declared = self.declared, DECLARED[tool_name]
         try:
@@ -196,7 +203,7 @@ class Walk:
             return None
         custom = self.masker.custom
         if (self.declared or custom.functions) and (
-            (spelled := spelling(name)) in self.declared or spelled in custom.functions
+            (spelled := spelling(name)) in custom.functions or nearest(spelled, self.declared)
         ):
             return (self.value(FieldMasking(self).chosen(spelled, item)),)
         field = field_named(name)

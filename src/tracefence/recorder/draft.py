@@ -132,6 +132,10 @@ class Draft:
         if cut:
             self._truncated.append(field)
 
+    def keep_null(self, field: str) -> None:
+        """For a preview that is always a string, and so cannot tell None from nothing."""
+        self._full[field] = None
+
     def complete(self, event: Event) -> Event:
         """Add to `event` what was learned while its fields were made."""
         event.full, event.clipped, event.truncated = self._full, self._clipped, self._truncated

@@ -96,6 +96,8 @@ class ToolSpan(LiveSpan):
             phases=outcome.phases,
             files=self._files(draft) if outcome.files else [],
         )
+        if outcome.output is None and event.status == "success":
+            draft.keep_null("tool_output")
         if output.kinds:
             event.masked_in_output = sorted(output.kinds)
         if event.status in FAILED:

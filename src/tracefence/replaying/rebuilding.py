@@ -57,8 +57,6 @@ def as_returned(output: Any, function: Callable[..., Any] | None) -> Any:
     kind = None
     with suppress(Exception):  # an annotation may name what is imported only for a type checker
         kind = typing.get_type_hints(function).get("return")
-    if output == "":  # the log writes None so too
-        return "" if kind is str else None
     if kind not in (None, Any):
         with suppress(Exception):  # a mask may not fit its field, and a validator may raise anything
             return msgspec.convert(output, kind, dec_hook=lambda model, data: model.model_validate(data))
