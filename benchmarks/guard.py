@@ -94,6 +94,15 @@ def main():
     reads("absolute path", guard, top, spell=lambda name: f"{guard.root}/{name}")
     reads("Path object", guard, top, spell=Path)
     reads("path with '..'", guard, top, spell="src/../{}".format)
+    reads("dot-name", guard, make_files(".notes/{}.md"))
+    for name in top:
+        Path("workspace", f"link-{name}").symlink_to(name)
+    Path("workspace/latest").symlink_to("报告")
+    reads("link to the file", guard, [f"link-{name}" for name in top])
+    reads("link to its folder", guard, [f"latest/{name}" for name in top])
+    for extra in (*Path("workspace").glob("link-*"), Path("workspace/latest")):
+        extra.unlink()
+    shutil.rmtree("workspace/.notes")
     with tracefence.record("log"), tracefence.span("reads"):
         reads("recording on (one log line each)", guard, top)
 

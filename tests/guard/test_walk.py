@@ -97,7 +97,7 @@ def test_swapping_a_folder_or_a_file_for_a_link_leaks_nothing(tmp_path):
         try:
             swapper.stdout.readline()
             for number in range(10_000):
-                path = ("folder/f", "./folder/f", "file", "./file")[number % 4]
+                path = ("folder/f", "./folder/f", "file", "folder/../file")[number % 4]
                 outcomes[guard_opens(guard, path)] += 1
                 with suppress(OSError):
                     if number % 16 < 2:

@@ -176,7 +176,7 @@ class _Walk:
                 except OSError as error:
                     failure = error.errno or errno.EIO
             if failure or (follow and not self.pending):
-                if target := _link_target(entry, fd):
+                if target := link_target(entry, fd):
                     self._follow(name, target)
                     return
                 if failure != errno.ENOENT:
@@ -213,7 +213,7 @@ class _Walk:
         self._start_at(path)
 
 
-def _link_target(name: str, fd: int | None) -> str | None:
+def link_target(name: str, fd: int | None) -> str | None:
     try:
         return os.readlink(name, dir_fd=fd)
     except OSError:

@@ -2,8 +2,6 @@
 
 import functools
 import os
-import re
-import stat
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -12,13 +10,12 @@ from typing import IO, TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 import msgspec
 
 from tracefence.errors import SettingsError
-from tracefence.guard import changes, walk
-from tracefence.guard.decisions import ARGUMENT_CHECK, is_recording
+from tracefence.guard import changes
+from tracefence.guard.decisions import ARGUMENT_CHECK
 from tracefence.guard.decorator import protect
 from tracefence.guard.gate import Gate
-from tracefence.guard.kernel import open_through_no_link
-from tracefence.guard.policy import opens_as_key
 from tracefence.guard.prompt import prompt
+from tracefence.guard.shortcut import Shortcut
 from tracefence.settings import load_settings
 from tracefence.settings.guard import Access, GuardSettings
 
@@ -30,8 +27,6 @@ Paths: TypeAlias = Iterable[str] | Mapping[str, Access] | None
 T = TypeVar("T")
 
 _READING = frozenset({"r", "rb", "rt", "br", "tr"})
-# A relative path with nothing to interpret: no "..", "~", root name, NUL or empty step.
-_is_plain = re.compile(r"[^/.~:\\\0][^/:\\\0]*+(?:/[^/.\\\0][^/\\\0]*+)*+").fullmatch
 
 
 class WorkspaceGuard:
@@ -53,7 +48,7 @@ class WorkspaceGuard:
         self.settings: GuardSettings = msgspec.structs.replace(loaded.guard, **denied)
         self._gate = Gate(msgspec.structs.replace(loaded, guard=self.settings))
         self.root = Path(self._gate.roots.workspace.path)
-        self._prefix = self._gate.roots.workspace.path.rstrip("/") + "/"
+        self._shortcut = Shortcut(self._gate)
         self._layout = threading.Lock()  # nothing may move while a command is confined to the present layout
 
     def __repr__(self) -> str:
@@ -86,37 +81,13 @@ class WorkspaceGuard:
         if encoding is None and "b" not in mode:
             encoding = "utf-8"
         options = (mode, buffering, encoding, errors, newline)
-        if mode in _READING and (plain := self._plain(path)):
-            return open(plain, *options, opener=self._open_plain)
+        if mode in _READING and (whole := self._shortcut.absolute(path)):
+            return open(whole, *options, opener=self._shortcut.open)
         gate, write = self._gate, _is_writing(mode)
         operation = "write" if write else "read"
         with gate.deciding(operation, path), gate.place(path, write) as place:
             gate.allowed(operation, place.path)
             return open(place.path, *options, opener=lambda _, flags: gate.open(place, flags))
-
-    def _plain(self, path: AnyPath) -> str | None:
-        """The absolute form of a path in the workspace that has nothing in it to interpret."""
-        text = str(path) if isinstance(path, Path) else path
-        if type(text) is not str or not walk.RACE_FREE:
-            return None
-        text = text.removeprefix(self._prefix)
-        return self._prefix + text if _is_plain(text) else None
-
-    def _open_plain(self, whole: str, flags: int) -> int:
-        """Opens an ordinary file in two system calls. Whatever is in doubt is left to the full walk."""
-        gate = self._gate
-        if not gate.policy.refusal(whole, False) and (fd := open_through_no_link(whole)) >= 0:
-            status = os.fstat(fd)
-            is_ordinary = status.st_nlink == 1 and stat.S_ISREG(status.st_mode)
-            if is_ordinary and not (gate.policy.may_be_key(whole, status) and opens_as_key(fd)):
-                if is_recording():
-                    gate.allowed("read", whole)
-                return fd
-            os.close(fd)
-        path = whole[len(self._prefix) :]
-        with gate.deciding("read", path), gate.place(path, write=False) as place:
-            gate.allowed("read", place.path)
-            return gate.open(place, flags)
 
     def write(self, path: AnyPath, content: str | bytes) -> None:
         """Create or replace a file, whole or not at all, and any folders that it needs."""
