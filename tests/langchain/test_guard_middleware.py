@@ -7,7 +7,7 @@ from typing import Annotated
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import before_model
+from langchain.agents.middleware import SummarizationMiddleware, before_model
 from langchain.tools import ToolRuntime
 from langchain_classic.agents import AgentExecutor, create_react_agent
 from langchain_core.language_models import FakeListLLM
@@ -340,6 +340,29 @@ def test_the_token_budget_outlasts_a_trimmed_history(guard, recording):
     agent = create_agent(model, [load], middleware=[trim, GuardMiddleware(guard, max_tokens=450)])
     assert "budget of 450 tokens" in agent.invoke(ask())["messages"][-1].text
     assert len(events("llm_end")) == 5
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("limit", "turns", "reason"),
+    [({"max_failures": 4}, 4, "failed 4 times"), ({"max_calls": 4}, 6, "4 tool calls")],
+)
+def test_limits_and_the_reminder_outlast_a_summary(guard, way, limit, turns, reason):
+    seen = []
+
+    def again(messages):
+        seen.append(messages[-1].text)
+        return ai("", call("flaky", str(len(seen)), job="a"))
+
+    summary = SummarizationMiddleware(
+        Scripted(replies=["so far"]), trigger=("messages", 4), keep=("messages", 2)
+    )
+    agent = create_agent(
+        Scripted(replies=[again] * 3), [flaky], middleware=[summary, GuardMiddleware(guard, **limit)]
+    )
+    messages = invoke(agent, ask(), way, config={"recursion_limit": 40})["messages"]
+    assert "so far" in messages[0].text
+    assert (len(seen), "failed 3 times" in seen[3], reason in messages[-1].text) == (turns, True, True)
 
 
 def test_a_budget_starts_afresh_with_each_message_of_the_user(guard):

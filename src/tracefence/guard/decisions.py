@@ -63,6 +63,14 @@ def touched(path: str, operation: str, before: str | None, after: str | None) ->
         span.outcome.files.append(FileChange(path, operation, before, after))
 
 
+def rewritten(tool: str, arguments: dict[str, Any]) -> None:
+    """A call's record has the arguments as they were asked for. The tool got these in their place."""
+    if arguments and (span := tool_span()) and span.name == tool:
+        span.outcome.metadata["rewritten_params"] = (
+            span.outcome.metadata.get("rewritten_params", {}) | arguments
+        )
+
+
 def digest(file: IO[bytes]) -> str:
     file.seek(0)
     return hashlib.file_digest(cast(Any, file), "sha256").hexdigest()

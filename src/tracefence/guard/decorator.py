@@ -11,6 +11,7 @@ from tracefence.errors import SettingsError
 from tracefence.guard.arguments import PathArguments
 from tracefence.guard.gate import Gate
 from tracefence.guard.path_names import holds_text
+from tracefence.guard.tool_signs import Parameter, ToolSigns
 from tracefence.tools import bridge
 
 # Through which the tool classes of the common frameworks are called.
@@ -19,6 +20,7 @@ _ENTRY_POINTS = (
     *("func", "_fn", "_async_fn"),
 )
 _PATH_TYPE = re.compile(r"(?:\b|Pure|Posix|Windows|File|Directory|New|Str|Any)Path(?:Like)?\b")
+_STRING_TYPE = re.compile(r"<class 'str'>|str(?: \| None)?|(?:typing\.)?Optional\[str\]")
 _FRAMEWORK_ARGUMENTS = ("self", "cls", "config", "runtime", "run_manager", "callbacks", "state", "ctx")
 
 
@@ -58,12 +60,15 @@ def argument_checker(
     signature = inspect.signature(function)
     parameters = signature.parameters.values()
     keywords = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
-    typed = [p.name for p in parameters if _PATH_TYPE.search(str(p.annotation))]
-    paths = PathArguments(gate, name, declared, None if keywords else signature.parameters, typed)
+    described = {p.name: _described(p) for p in parameters if p.name not in (*_FRAMEWORK_ARGUMENTS, keywords)}
+    described = dict.fromkeys(signature.parameters, Parameter()) | described
+    signs = ToolSigns(name, inspect.getdoc(getattr(function, "func", function)) or "", described)
+    paths = PathArguments(gate, signs, declared, open_ended=bool(keywords))
     own = [p for p in parameters if p.name not in _FRAMEWORK_ARGUMENTS or paths.is_path(p.name)]
     undeclared = declared is None and name not in gate.settings.path_arguments
     if must_have_paths and undeclared and not any(paths.is_path(p.name) for p in own):
-        paths = PathArguments(gate, name, typed=_only_candidate(name, own))
+        typed = dict.fromkeys(_only_candidate(name, own), Parameter(is_path=True))
+        paths = PathArguments(gate, ToolSigns(name, parameters=described | typed))
 
     def check(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         bound = signature.bind(*args, **kwargs)
@@ -75,6 +80,17 @@ def argument_checker(
         return bound.args, bound.kwargs
 
     return check
+
+
+def _described(parameter: inspect.Parameter) -> Parameter:
+    annotation, notes = parameter.annotation, getattr(parameter.annotation, "__metadata__", ())
+    kind = str(annotation.__origin__ if notes else annotation)
+    return Parameter(
+        description=" ".join(note for note in notes if isinstance(note, str)),
+        is_path=bool(_PATH_TYPE.search(kind)),
+        is_string=annotation is parameter.empty or bool(_STRING_TYPE.fullmatch(kind)),
+        is_optional=parameter.default is not parameter.empty,
+    )
 
 
 def _only_candidate(name: str, parameters: list[inspect.Parameter]) -> list[str]:

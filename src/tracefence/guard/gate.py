@@ -58,9 +58,9 @@ class Gate:
                 raise OSError(error.errno, error.strerror, str(path)) from None
             raise
 
-    def allowed(self, operation: str, path: str, level: str | None = None) -> None:
-        shown = self.roots.shown(path)
-        self.decisions.write("allow", "inside", level or self.level, operation=operation, path=shown)
+    def allowed(self, operation: str, path: str, level: str | None = None, reason: str | None = None) -> None:
+        facts = {"operation": operation, "path": self.roots.shown(path), "reason": reason}
+        self.decisions.write("allow", "inside", level or self.level, **facts)
 
     def place(self, path: object, write: bool, follow: bool = True, folder: bool = False) -> Place:
         """The place that `path` leads to, if it may be used. The caller closes it."""

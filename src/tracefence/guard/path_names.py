@@ -7,39 +7,44 @@ from functools import lru_cache
 from tracefence.settings.guard import Access
 
 
-def _set(words: str) -> frozenset[str]:
+def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-_FOLDER = _set("dir dirs directory directories folder folders dirname dirpath workdir outdir cwd 目录 文件夹")
-_FILE_NAME = _set("filename filenames fname basename 文件名")
-_FILE = _set("path paths pathname file files filepath filepaths fpath infile outfile 路径 文件")
+_FOLDER = word_set(
+    "dir dirs directory directories folder folders dirname dirpath workdir outdir cwd 目录 文件夹"
+)
+_FILE_NAME = word_set("filename filenames fname basename 文件名")
+_FILE = word_set("path paths pathname file files filepath filepaths fpath infile outfile 路径 文件")
 _PATH = _FOLDER | _FILE_NAME | _FILE
-_OTHER_KIND = _set("json url api http xml jq sort order field import module class")  # json_path, sort_dir
-_SOURCE = _set("source sources src from input inputs in infile template 源")
+_OTHER_KIND = word_set("json url api http xml jq sort order field import module class")  # json_path, sort_dir
+_SOURCE = word_set("source sources src from input inputs in infile template 源")
 # A flight has a destination too, so these are paths only for a tool that deals in files.
-_VAGUE = _SOURCE | _set(
+_VAGUE = _SOURCE | word_set(
     "destination dest dst target targets to output out location name root old new uri 目标"
 )
-_TEXT = _set(
+_TEXT = word_set(
     "content contents text body data query pattern regex code command cmd script message prompt question "
     "string str line lines description title subject sql expression diff patch 内容 "
     "note reason comment summary answer task instruction instructions"
 )
 
-_LISTS = _set("list listdir ls tree glob exists stat info 列出")
-_READS = _set(
+_LISTS = word_set("list listdir ls tree glob exists stat info 列出")
+_READS = word_set(
     "read get load view show cat head tail search grep find parse count summarize summarise analyze analyse "
     "inspect preview query diff compare 读取 查看 搜索"
 )
-_COPIES = _set("copy cp 复制")
-_RELOCATES = _COPIES | _set("move mv rename 移动 重命名")
-_CHANGES = (_RELOCATES - _COPIES) | _set(
+_COPIES = word_set("copy cp 复制")
+_RELOCATES = _COPIES | word_set("move mv rename 移动 重命名")
+_CHANGES = (_RELOCATES - _COPIES) | word_set(
     "write save edit update replace delete remove rm create make append set patch clear clean fix format "
     "写入 保存 删除 修改"
 )
+_WAYS = word_set("route routes routing trip itinerary shortest 路线 导航 规划 最短")
+_SERVICES = word_set("接口 请求 邮件 邮箱")
+_KNOWN = _PATH | _VAGUE | _TEXT | _LISTS | _READS | _RELOCATES | _CHANGES | _WAYS | _SERVICES
 _CHINESE = sorted(
-    (w for w in _PATH | _VAGUE | _TEXT | _LISTS | _READS | _RELOCATES | _CHANGES if not w.isascii()),
+    (word for word in _KNOWN if not word.isascii()),
     key=len,
     reverse=True,
 )
@@ -73,7 +78,14 @@ def names_a_path(argument: str, tool: str) -> bool:
 
 
 def deals_in_files(tool: str) -> bool:
-    return not _PATH.isdisjoint(words(tool))
+    return not _PATH.isdisjoint(words(tool)) and not finds_a_way(tool)
+
+
+def finds_a_way(tool: str) -> bool:
+    """The path of `shortest_path` or `plan_route` runs through a map or a graph."""
+    parts = set(words(tool))
+    is_way = parts & _WAYS or parts == {"find", "path"}
+    return bool(is_way) and parts & _PATH <= {"path", "paths", "路径"}
 
 
 def describes_a_path(description: str) -> bool:

@@ -5,7 +5,6 @@ any handler sees a refusal. Outside the run, a refusal or a timeout becomes a me
 """
 
 import functools
-import json
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -16,11 +15,11 @@ from langchain_core.tools import BaseTool
 
 from tracefence.errors import Denied
 from tracefence.events.lines import Phase
-from tracefence.guard import path_names
-from tracefence.guard.arguments import PathArguments
+from tracefence.guard.arguments import PathArguments, repacked, unpacked
 from tracefence.guard.decisions import tool_span
 from tracefence.guard.gate import Gate
 from tracefence.guard.refusal import Refused
+from tracefence.guard.tool_signs import Parameter, ToolSigns
 from tracefence.tools.rules import Spent, ToolRules, call_key
 from tracefence.tools.timeouts import Deadline, ToolTimeout
 
@@ -88,18 +87,18 @@ def with_path_checks(gate: Gate, tool: BaseTool, declared: Any = None) -> dict[s
     fence = fence_of(tool)
     if gate in fence.held_by and declared is None:
         return {}
-    schemas = tool.args
-    typed = [name for name, schema in schemas.items() if _is_path_schema(schema)]
-    if len(schemas) == 1 and path_names.deals_in_files(tool.name):
-        typed += [
-            name for name in schemas if not path_names.holds_text(name) and name in ("tool_input", "arg")
-        ]
+    paths = path_arguments(gate, tool, declared)
+    return {"paths": (*fence.paths, paths), "held_by": (*fence.held_by, gate)}
+
+
+def path_arguments(gate: Gate, tool: BaseTool, declared: Any) -> PathArguments:
+    parameters = {name: _described(schema) for name, schema in tool.args.items()}
     annotations = (
         (tool.metadata or {}).get("mcp", {}).get("tool", {}).get("annotations") or tool.metadata or {}
     )
     read_only = True in (annotations.get("readOnlyHint"), annotations.get("read_only_hint"))
-    paths = PathArguments(gate, tool.name, declared, schemas or None, typed, read_only)
-    return {"paths": (*fence.paths, paths), "held_by": (*fence.held_by, gate)}
+    signs = ToolSigns(tool.name, tool.description, parameters)
+    return PathArguments(gate, signs, declared, open_ended=not parameters, read_only=read_only)
 
 
 def is_async(tool: BaseTool) -> bool:
@@ -108,12 +107,19 @@ def is_async(tool: BaseTool) -> bool:
     return type(tool)._arun is not BaseTool._arun
 
 
-def _is_path_schema(schema: Any) -> bool:
+def _described(schema: Any) -> Parameter:
     if not isinstance(schema, dict):
-        return False
-    if schema.get("format") in _PATH_FORMATS or path_names.describes_a_path(str(schema.get("description"))):
-        return True
-    return any(map(_is_path_schema, [schema.get("items"), *schema.get("anyOf", ())]))
+        return Parameter()
+    choices = [_described(choice) for choice in schema.get("anyOf", ())]
+    inner = [*choices, *([_described(schema["items"])] if "items" in schema else [])]
+    is_untyped = schema.keys().isdisjoint(("type", "anyOf", "$ref"))
+    is_string = (is_untyped or schema.get("type") == "string") and "enum" not in schema
+    return Parameter(
+        description=str(schema.get("description") or "".join(each.description for each in inner)),
+        is_path=schema.get("format") in _PATH_FORMATS or any(each.is_path for each in inner),
+        is_string=is_string or any(choice.is_string for choice in choices),
+        is_optional="default" in schema,
+    )
 
 
 class _Runner:
@@ -188,8 +194,8 @@ class _Runner:
     def _from_text(self, text: str) -> Any:
         """A text-based agent gives one string. It is the arguments as JSON, or else the first of them."""
         names = list(self._schemas)
-        arguments = _json_object(text)
-        if arguments is not None and (len(names) > 1 or set(arguments) <= set(names)):
+        arguments = unpacked(text)
+        if isinstance(arguments, dict) and (len(names) > 1 or set(arguments) <= set(names)):
             return arguments
         return {names[0]: text} if names else text
 
@@ -245,8 +251,8 @@ class _Runner:
             default = schema.get("default") if isinstance(schema, dict) else None
             if not args and name not in given and default and paths.is_path(name):
                 given[name] = default
-        if args and (packed := _json_object(args[0])) is not None:
-            args = (json.dumps(paths.check(packed), ensure_ascii=False), *args[1:])
+        if args and isinstance(packed := unpacked(args[0]), dict):
+            args = (repacked(args[0], packed, paths.check(packed)), *args[1:])
         elif args:
             args = (*paths.check({next(iter(schemas), "tool_input"): args[0]}).values(), *args[1:])
         return args, kwargs | paths.check(given)
@@ -277,11 +283,3 @@ def with_reminder(result: Any, reminder: str) -> Any:
         content + reminder if isinstance(content, str) else [*content, {"type": "text", "text": reminder}]
     )
     return result.model_copy(update={"content": longer})
-
-
-def _json_object(text: Any) -> dict[str, Any] | None:
-    try:
-        value = json.loads(text) if isinstance(text, str) and text.lstrip().startswith("{") else None
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None

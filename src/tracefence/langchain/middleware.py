@@ -16,8 +16,16 @@ from tracefence.guard import Refused, WorkspaceGuard
 from tracefence.guard.arguments import PathArguments
 from tracefence.guard.decisions import ARGUMENT_CHECK
 from tracefence.guard.prompt import boundary
+from tracefence.guard.tool_signs import ToolSigns
 from tracefence.langchain import runs  # noqa: F401 - lets the guard find the span of a tool's run
-from tracefence.langchain.fenced_tool import counted, fence_of, fenced, with_path_checks, with_reminder
+from tracefence.langchain.fenced_tool import (
+    counted,
+    fence_of,
+    fenced,
+    path_arguments,
+    with_path_checks,
+    with_reminder,
+)
 from tracefence.langchain.spending import calls_in_last_reply, messages_of, spent_in, stamp_totals
 from tracefence.recorder.manual import span
 from tracefence.settings import load_settings
@@ -129,8 +137,8 @@ class GuardMiddleware(AgentMiddleware[Any, Any]):
         return AIMessage(f"The run was stopped: {refused.reason}")
 
     def _stamped(self, request: ModelRequest[Any], response: ModelResponse[Any]) -> ModelResponse[Any]:
-        if self._rules.settings.max_calls or self._rules.settings.max_tokens:
-            stamp_totals(messages_of(request.state), response.result)
+        has_budget = bool(self._rules.settings.max_calls or self._rules.settings.max_tokens)
+        stamp_totals(messages_of(request.state), response.result, has_budget)
         return response
 
     def _guarded(self, request: ToolCallRequest, key: str, spent: Spent) -> ToolCallRequest:
@@ -142,7 +150,11 @@ class GuardMiddleware(AgentMiddleware[Any, Any]):
             if refused := self._rules.refusal(call["name"], key, spent):
                 raise refused
             declared = self._rules.settings.path_arguments.get(call["name"])
-            arguments = PathArguments(self.guard._gate, call["name"], declared).resolve(call["args"])
+            if tool is None:
+                paths = PathArguments(self.guard._gate, ToolSigns(call["name"]), declared, open_ended=True)
+            else:
+                paths = path_arguments(self.guard._gate, tool, declared)
+            arguments = paths.resolve(call["args"])
         except Refused as refusal:
             with span(call["name"], "tool", input=call["args"], call_id=call["id"]) as step:
                 self._rules.record(call["name"], refusal)

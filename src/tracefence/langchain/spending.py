@@ -1,5 +1,6 @@
 """What a run has spent, read from its messages, so that it holds across threads, checkpoints and resumes."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +9,8 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from tracefence.tools.rules import Spent, call_key
 
 # Running totals on a reply. They outlast a middleware that drops or summarises the older messages.
-TOTALS = "tracefence_spent"
+TOTALS, FAILURES = "tracefence_spent", "tracefence_failures"
+MAX_FAILURES_CARRIED = 100
 
 
 def messages_of(state: Any) -> Sequence[Any]:
@@ -34,6 +36,8 @@ def spent_in(messages: Sequence[Any], before_call: str | None = None) -> Spent:
             tokens = message.usage_metadata["total_tokens"] if message.usage_metadata else 0
             totals = spent.calls + len(message.tool_calls), spent.tokens + tokens
             spent.calls, spent.tokens = message.response_metadata.get(TOTALS, totals)
+            if carried := message.response_metadata.get(FAILURES):
+                spent.failures |= Counter(carried)
         elif isinstance(message, ToolMessage) and (call := asked.get(message.tool_call_id)):
             failed = message.status == "error"
             if failed or spent.failures:
@@ -43,12 +47,16 @@ def spent_in(messages: Sequence[Any], before_call: str | None = None) -> Spent:
     return spent
 
 
-def stamp_totals(history: Sequence[Any], replies: Sequence[Any]) -> None:
+def stamp_totals(history: Sequence[Any], replies: Sequence[Any], has_budget: bool) -> None:
     for reply in replies:
         if isinstance(reply, AIMessage):
-            reply.response_metadata.pop(TOTALS, None)  # a cached reply may carry another run's
+            for name in (TOTALS, FAILURES):
+                reply.response_metadata.pop(name, None)  # a cached reply may carry another run's
             spent = spent_in([*history, reply])
-            reply.response_metadata[TOTALS] = [spent.calls, spent.tokens]
+            if has_budget:
+                reply.response_metadata[TOTALS] = [spent.calls, spent.tokens]
+            if spent.failures:
+                reply.response_metadata[FAILURES] = dict(list(spent.failures.items())[-MAX_FAILURES_CARRIED:])
 
 
 def calls_in_last_reply(messages: Sequence[Any]) -> int:

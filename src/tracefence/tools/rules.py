@@ -1,5 +1,6 @@
 """Which calls an agent may make: its list of tools, its budgets, and calls that keep failing."""
 
+import hashlib
 import json
 from collections import Counter
 from dataclasses import dataclass, field
@@ -30,10 +31,12 @@ class Spent:
 
 
 def call_key(tool: str, arguments: Any) -> str:
+    """A hash, since it is kept in the agent's state after the arguments have been dropped from it."""
     try:
-        return json.dumps([tool, arguments], sort_keys=True, default=repr)
+        text = json.dumps([tool, arguments], sort_keys=True, default=repr)
     except (TypeError, ValueError, RecursionError):
-        return repr([tool, arguments])
+        text = ascii([tool, arguments])
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 class ToolRules:
