@@ -1,6 +1,9 @@
 import os
 import shutil
 import signal
+import subprocess
+import sys
+import textwrap
 import tracemalloc
 from pathlib import Path
 
@@ -338,6 +341,31 @@ def test_several_processes_find_what_one_does(monkeypatch):
 
     assert os.times().children_user > spent
     assert (shared, len(shared.faults)) == (alone, 2)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+def test_ctrl_c_while_workers_start_prints_no_traceback():
+    write()
+    script = """
+        import contextlib, os, signal, tracefence.audit.survey
+        if __name__ != "__main__":  # a worker, before its initializer
+            with contextlib.suppress(FileExistsError):
+                os.mkdir("once")
+                os.killpg(0, signal.SIGINT)
+        else:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            tracefence.audit.survey.WORTH_SHARING = 0
+            try:
+                tracefence.open_log().verify(processes=2)
+            except KeyboardInterrupt:
+                print("interrupted")
+    """
+    Path("interrupted.py").write_text(textwrap.dedent(script))
+    command = [sys.executable, "interrupted.py"]
+
+    result = subprocess.run(command, capture_output=True, text=True, start_new_session=True, timeout=30)
+
+    assert (result.stdout, result.stderr) == ("interrupted\n", "")
 
 
 def test_forked_writers_verify():

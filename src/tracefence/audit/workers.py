@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, contextmanager
 
 from tracefence.errors import LogError
 from tracefence.store.chain import CheckedFile, Marks
@@ -18,11 +19,29 @@ def check_in_processes(segments: Sequence[Segment], marks: Marks, count: int) ->
     own_marks = [{s.writer or "": marks.get(s.writer or "", ())} for s in segments]
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), initializer=_end_with_parent)
     try:
-        yield from pool.map(_check, segments, own_marks, chunksize=1 + len(segments) // 200)
+        with _interrupt_held():
+            results = pool.map(_check, segments, own_marks, chunksize=1 + len(segments) // 200)
+        yield from results
     except BrokenProcessPool:
         raise LogError("A process that was checking segments died, perhaps for lack of memory.") from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _interrupt_held() -> Iterator[None]:
+    """Ctrl-C waits until the workers have been started. They inherit the mask, and so never see it."""
+    heard: list[int] = []
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():  # another thread may take the signal
+            handler = signal.signal(signal.SIGINT, lambda number, _: heard.append(number))
+            restore.callback(signal.signal, signal.SIGINT, handler)
+        if hasattr(signal, "pthread_sigmask"):
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+            restore.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        yield
+    if heard:
+        signal.raise_signal(signal.SIGINT)
 
 
 def _check(segment: Segment, marks: Marks) -> CheckedFile | None:
