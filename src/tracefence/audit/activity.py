@@ -27,22 +27,32 @@ class Refusal(NamedTuple):
 
 
 class Activity:
-    """The live steps of a trace: all of them, or the calls of `tools` and what happened inside those."""
+    """The live steps in a `share` of a trace: all, or the calls of `tools` and what is inside those."""
 
-    def __init__(self, trace: Trace, tools: Collection[str]) -> None:
-        self.trace, self._tools = trace, tools
+    def __init__(self, trace: Trace, tools: Collection[str], share: set[Span]) -> None:
+        self.trace, self._tools, self._share = trace, tools, share
+        self.is_shared = len(share) < len(trace.spans)
+        self.has_roots = share.issuperset(trace.roots)  # or else the question and answer speak of others too
         self.calls = [span for span in self._steps("tool") if not tools or span.name in tools]
         self.models, self.retrievals = self._steps("llm"), self._steps("retriever")
         guarded = [event for event in trace.events if isinstance(event, GuardDecision)]
         self._decisions = [(trace.span(e.span_id), e) for e in guarded if self._concerns(e)]
-        self.policies: list[Any] = [
-            full_value(event, "policy", trace.contents) for event in guarded if "policy" in event.full
-        ]
+        stated = [event for event in guarded if "policy" in event.full]
+        # A guard states its policy once in a trace, perhaps while it served another user.
+        own = [event for event in stated if self._is_in_share(event)] or stated * bool(self._decisions)
+        self.policies: list[Any] = [full_value(event, "policy", trace.contents) for event in own]
 
     @property
-    def is_only_a_replay(self) -> bool:
-        steps = [span for span in self.trace.spans if span.kind != "chain"]
-        return any(span.replayed for span in self.trace.spans) and all(span.replayed for span in steps)
+    def is_empty(self) -> bool:
+        """Whether it is only a replay, or has nothing that was asked for."""
+        steps = [span for span in self._share if span.kind != "chain"]
+        is_replay = any(span.replayed for span in self._share) and all(span.replayed for span in steps)
+        return is_replay or (self.is_shared and not self._share) or bool(self._tools and not self.calls)
+
+    def labels(self, name: str) -> list[str]:
+        """Each `user_id` or `session_id` among its steps."""
+        found = (span.label(name) for span in self.trace.spans if span in self._share)
+        return list(dict.fromkeys(filter(None, found)))
 
     @property
     def steps(self) -> list[Span]:
@@ -78,11 +88,15 @@ class Activity:
 
     def _counts(self, span: Span) -> bool:
         around = (outer.name for outer in (span, *span.ancestors()) if outer.kind == "tool")
-        return not span.replayed and (not self._tools or any(name in self._tools for name in around))
+        is_wanted = not self._tools or any(name in self._tools for name in around)
+        return is_wanted and span in self._share and not span.replayed
+
+    def _is_in_share(self, event: GuardDecision) -> bool:
+        return not self.is_shared or self.trace.span(event.span_id) in self._share
 
     def _concerns(self, event: GuardDecision) -> bool:
         span = self.trace.span(event.span_id)
-        if span and span.replayed:
+        if (span and span.replayed) or not self._is_in_share(event):
             return False
         return not self._tools or event.tool in self._tools or bool(span and self._counts(span))
 

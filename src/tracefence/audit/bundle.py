@@ -4,7 +4,7 @@ import hashlib
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +14,18 @@ from tracefence.audit.activity import Activity
 from tracefence.audit.coverage import Coverage
 from tracefence.audit.report import Report
 from tracefence.audit.seal import make_seal
+from tracefence.audit.share import share_of
 from tracefence.audit.subject import Subject
 from tracefence.audit.survey import Survey, overlaps
 from tracefence.audit.verdict import Verification
+from tracefence.errors import TracefenceError
 from tracefence.events.codec import encode
+from tracefence.events.lines import Tombstone
+from tracefence.events.text import plural
 from tracefence.events.times import format_time
-from tracefence.store.database import Database
-from tracefence.store.folder import FolderSource
 from tracefence.store.indexer import Progress
 from tracefence.store.query import Filters
 from tracefence.store.signing import Signer, fingerprint
-from tracefence.store.source import Source
 from tracefence.traces.calls import call_record
 from tracefence.traces.export import csv_lines
 from tracefence.traces.reader import Reader
@@ -37,9 +38,15 @@ class Bundle:
     """Reads traces as of the reader's last refresh, which came before the verification."""
 
     def __init__(
-        self, reader: Reader, filters: Filters, made_at: str, verification: Verification, survey: Survey
+        self,
+        reader: Reader,
+        filters: Filters,
+        made_at: str,
+        verification: Verification,
+        survey: Survey,
+        pruned_since: Callable[[], list[Tombstone]],
     ) -> None:
-        self._reader, self._survey = reader, survey
+        self._reader, self._survey, self._pruned_since = reader, survey, pruned_since
         self._query = query = reader.query(**filters)
         self._signer = Signer(reader.settings.dir)
         verification.notices = [n for n in verification.notices if overlaps(query, n.since, n.until)]
@@ -84,9 +91,27 @@ class Bundle:
                 included.add(activity.trace.trace_id)
             for fault in faults:  # not even the id of an unrelated trace
                 fault.traces = [trace_id for trace_id in fault.traces if trace_id in included]
+            self._note_unread()
             report.write(folder / "report.html", self.coverage)
         with (folder / "calls.jsonl").open("rb") as calls, (folder / "calls.csv").open("wb") as table:
             table.writelines(csv_lines(map(msgspec.json.decode, calls)))
+
+    def _note_unread(self) -> None:
+        gone = [stone for chain in self._survey.chains.values() for stone in chain.tombstones]
+        stones = [s for s in (*gone, *self._pruned_since()) if overlaps(self._query, s.first_ts, s.last_ts)]
+        self.coverage.unread = list(dict.fromkeys(stone.file for stone in stones))
+        if stones and not self.coverage.traces:
+            archive = next((stone.archive for stone in stones if stone.archive), None)
+            advice = (
+                f"Mount the archive {archive}, give its place with --archive, or"
+                if archive
+                else "To audit the rest,"
+            )
+            raise TracefenceError(
+                f"Cannot tell whether any run matches. None does in what could be read, but the time range "
+                f"takes in {plural(len(self.coverage.unread), 'pruned segment')} that could not. {advice} "
+                f"use --since with a time after {max(stone.last_ts for stone in stones)}."
+            )
 
     def _write_proof(self, folder: Path) -> None:
         coverage = self.coverage
@@ -110,8 +135,8 @@ class Bundle:
             progress(done, len(self._trace_ids))
             trace = self._reader.load(trace_id)
             if trace.events and self._query.status in (None, trace.status):
-                activity = Activity(trace, self._query.tool)
-                if not activity.is_only_a_replay and (activity.calls or not self._query.tool):
+                activity = Activity(trace, self._query.tool, share_of(trace, self._query, self._subject))
+                if not activity.is_empty:
                     yield activity
         progress(len(self._trace_ids), len(self._trace_ids))
 
@@ -130,16 +155,6 @@ class Bundle:
             recorder = {"version": header.version, "key_id": header.key_id, **settings}
             distinct[encode(recorder)] = recorder
         return list(distinct.values())
-
-
-def discard_index(source: Source) -> None:
-    """No seal covers the index, and an edited one could hide a run. The next refresh builds it again."""
-    if isinstance(source, FolderSource) and source.path.is_dir():
-        source.close()
-        database = Database(source.path)
-        with database.writing():
-            database.connection.close()
-            database.delete()
 
 
 def _manifest_line(path: Path) -> bytes:

@@ -31,15 +31,17 @@ class Coverage(msgspec.Struct, kw_only=True):
     traces: int = 0
     calls: int = 0
     shortfalls: list[Shortfall] = []
+    shared_traces: int = 0  # given only in part, as the rest is another user's or session's
     shortened_results: int = 0  # whole in the report, but a preview in the call records
     unsearchable: list[str] = []  # segments under another masking key, where the subject may be
+    unread: list[str] = []  # pruned segments in the time range that are in no archive within reach
     ambiguous_subject: bool = False  # partial masks are shared by many people
     recorders: list[dict[str, Any]] = []  # each distinct set of recording settings in the time range
 
     @property
     def ok(self) -> bool:
-        """Whether the log verified, and all of it could be searched."""
-        return self.verification.ok and not self.unsearchable
+        """Whether the log verified, and all of it could be read and searched."""
+        return self.verification.ok and not (self.unsearchable or self.unread)
 
     @property
     def previews_only(self) -> bool:
@@ -59,6 +61,7 @@ class Coverage(msgspec.Struct, kw_only=True):
         """Call it after the trace's values have been read, as only that shows which are lost."""
         trace = activity.trace
         self.traces += 1
+        self.shared_traces += activity.is_shared
         self.calls += len(activity.calls)
         doubts: dict[ShortfallKind, bool] = {
             "lost_beginning": trace.lost_beginning,

@@ -8,17 +8,20 @@ from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 from tracefence.errors import TracefenceError
 from tracefence.events.times import now
-from tracefence.store.query import Filters
+from tracefence.store.folder import FolderSource
+from tracefence.store.query import Filters, Query
 from tracefence.traces.reader import Reader
 
 if TYPE_CHECKING:
     from tracefence.audit.coverage import Coverage
-    from tracefence.audit.survey import Survey
+    from tracefence.audit.survey import Archives, Survey
     from tracefence.audit.verdict import Verification
     from tracefence.store.indexer import Progress
     from tracefence.store.retention import Removal
 
 AnyPath: TypeAlias = str | os.PathLike[str]
+
+RUN_MARGIN = 86_400 * 10**6  # microseconds. A run that falls in an audit's range may begin or end outside it.
 
 
 class Auditing(Reader):
@@ -37,7 +40,7 @@ class Auditing(Reader):
         they were put, or in the folder `archive`, or with `archive=False` not at all. Several `processes`
         share a large log; as with any `multiprocessing`, the script then needs a `__main__` guard.
         """
-        return self._verify(seal, keys, archive, progress, processes)[0]
+        return self._verify(seal, keys, self._archives(archive), progress, processes)[0]
 
     def seal(
         self, file: AnyPath, *, processes: int = 1, progress: "Progress | None" = None
@@ -47,7 +50,7 @@ class Auditing(Reader):
         from tracefence.store.signing import Signer
 
         path, began = self._new_path(file, "seal"), now()
-        verification, survey = self._verify(None, (), True, progress, processes)
+        verification, survey = self._verify(None, (), self._archives(True), progress, processes)
         if not verification.writers:
             raise TracefenceError(f"{self.source.location} has no chain to seal.")
         seal = make_seal(survey.chains.values(), began, len(verification.faults), Signer(self.settings.dir))
@@ -63,26 +66,35 @@ class Auditing(Reader):
         language: str = "en",
         seal: AnyPath | None = None,
         keys: AnyPath | Iterable[AnyPath] = (),
+        archive: AnyPath | bool = True,
         processes: int = 1,
         progress: "Progress | None" = None,
         **filters: Unpack[Filters],
     ) -> "Coverage":
         """Write a signed bundle to a new `folder`, of the runs that pass the filters and hold `subject`."""
-        from tracefence.audit.bundle import Bundle, discard_index
+        from tracefence.audit.archived import watch_pruning, with_archived
+        from tracefence.audit.bundle import Bundle
         from tracefence.audit.words import words_in
 
         path, began = self._new_path(folder, "audit"), now()
-        self.query(**filters)  # a mistake is reported before the long work
+        query = self.query(**filters)  # a mistake is reported before the long work
         words_in(language)
         if any(value is not None and not str(value).strip() for value in (subject, *filters.values())):
             raise TracefenceError("A filter or the subject is empty. To audit every run, leave it out.")
-        if seal is not None:
-            discard_index(self.source)
-        self.source.refresh()
-        bundle = Bundle(self, filters, began, *self._verify(seal, keys, False, progress, processes))
-        if subject is not None:
-            bundle.narrow_to(str(subject))
-        bundle.write(path, language, progress)
+        period = Query(
+            since=None if query.since is None else max(query.since - RUN_MARGIN, 0),
+            until=None if query.until is None else query.until + RUN_MARGIN,
+        )
+        if not isinstance(self.source, FolderSource):
+            archive = False  # it cannot be joined to a cluster, and must then count as unread
+        archives, pruned_since = self._archives(archive, period), watch_pruning(self.source)
+        with with_archived(self.source, archives, progress, trust_index=seal is None) as source:
+            verification, survey = self._verify(seal, keys, archives, progress, processes)
+            reader = Reader(source, self.settings)
+            bundle = Bundle(reader, filters, began, verification, survey, pruned_since)
+            if subject is not None:
+                bundle.narrow_to(str(subject))
+            bundle.write(path, language, progress)
         return bundle.coverage
 
     def prune(
@@ -104,22 +116,24 @@ class Auditing(Reader):
         settings = with_rules(self.settings, keep=keep, max_size=max_size, archive=archive)
         return prune(settings, dry_run, force, progress)
 
+    def _archives(self, archive: AnyPath | bool, period: Query | None = None) -> "Archives":
+        from tracefence.audit.survey import Archives
+
+        return Archives(archive, self.settings.archive, period)
+
     def _verify(
         self,
         seal: AnyPath | None,
         keys: AnyPath | Iterable[AnyPath],
-        archive: AnyPath | bool,
+        archives: "Archives",
         progress: "Progress | None",
         processes: int,
     ) -> "tuple[Verification, Survey]":
-        from tracefence.audit.survey import Archives
         from tracefence.audit.verify import verify
 
         paths = [Path(key).expanduser() for key in ([keys] if isinstance(keys, str | os.PathLike) else keys)]
         seal_path = None if seal is None else Path(seal).expanduser()
-        return verify(
-            self.source, Archives(archive, self.settings.archive), seal_path, paths, progress, processes
-        )
+        return verify(self.source, archives, seal_path, paths, progress, processes)
 
     def _new_path(self, given: AnyPath, what: str) -> Path:
         path = Path(given).expanduser()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 
@@ -82,5 +83,9 @@ def _whole(forms: Iterable[str]) -> re.Pattern[str]:
 
 
 def _holds(hit: Hit, pattern: re.Pattern[str]) -> bool:
-    texts = (text for _, _, value in values_in(hit.trace) for text in strings_in(value))
+    return any(mentions(value, pattern) for _, _, value in values_in(hit.trace))
+
+
+def mentions(value: Any, pattern: re.Pattern[str]) -> bool:
+    texts = strings_in(value)
     return any(pattern.search(text) or ("\\" in text and pattern.search(unescaped(text))) for text in texts)

@@ -24,10 +24,12 @@ WORTH_SHARING = 24 * 1024**2  # bytes on disk; less is checked before other proc
 
 
 class Archives:
-    """Where to look for a segment whose tombstone says that it was archived."""
+    """Where to look for a segment whose tombstone says that it was archived. `period` limits which."""
 
-    def __init__(self, given: str | os.PathLike[str] | bool, configured: Path | None) -> None:
-        self._wanted = given is not False
+    def __init__(
+        self, given: str | os.PathLike[str] | bool, configured: Path | None, period: Query | None = None
+    ) -> None:
+        self._wanted, self._period = given is not False, period or Query()
         self._given = None if isinstance(given, bool) else Path(given).expanduser()
         self._configured = configured
         self._tombstones = cache(read_tombstones)
@@ -35,6 +37,12 @@ class Archives:
         self._is_at_hand = cache(lambda folder: os.access(folder, os.R_OK) and bool(segment_files(folder)))
         if self._given and not self._given.is_dir():
             raise LogError(f"There is no archive folder {self._given}.")
+
+    def segments_of(self, source: Source, listed: Iterable[SegmentLines]) -> list[Segment]:
+        """Those that have left `source`, and are within reach."""
+        names = {file.name for file in listed}
+        stones = (stone for stone in tombstones_of(source) if stone.file not in names)
+        return [copy for stone in stones if (copy := self.find(stone))]
 
     def find(self, stone: Tombstone) -> Segment | None:
         copies = (Segment(folder, stone.file) for folder in self._folders(stone))
@@ -52,6 +60,8 @@ class Archives:
     def _folders(self, stone: Tombstone) -> list[Path]:
         if not (self._wanted and stone.archive and name_parts(stone.file)[0]):
             return []
+        if not overlaps(self._period, stone.first_ts, stone.last_ts):
+            return []
         return [self._given] if self._given else [Path(stone.archive), *filter(None, [self._configured])]
 
 
@@ -68,9 +78,7 @@ class Survey:
         self._marks = defaultdict(set, {writer: set(seqs) for writer, seqs in marks.items()})
         self._progress = progress or (lambda done, total: None)
         listed = source.segments()
-        names = {file.name for file in listed}
-        stones = (stone for stone in tombstones_of(source) if stone.file not in names)
-        archived = [copy for stone in stones if (copy := archives.find(stone))]
+        archived = archives.segments_of(source, listed)
         self._done, self._total = 0, sum(map(_weight, [*listed, *archived]))
 
         exports = self._check(file for file in listed if not name_parts(file.name)[0])

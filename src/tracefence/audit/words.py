@@ -83,6 +83,11 @@ _WORDS = {
         "Segments removed by a retention rule, and not read for this report: {}.",
         "有 {} 个分段已按保留规则移除，未纳入本报告。",
     ),
+    "not_read": ("Not read", "未能读取"),
+    "unread": (
+        "Cannot tell whether more runs match. Pruned segments in the time range that could not be read: {}.",
+        "无法判断是否还有其他匹配的运行：时间范围内有 {} 个已清理的分段无法读取。",
+    ),
     "extract": ("Extracts", "摘录"),
     "extract_row": (
         "The source is an extract. It has no chain, and lines may have been left out.",
@@ -119,10 +124,15 @@ _WORDS = {
     "run": ("Run", "运行"),
     "trace": ("Trace", "链路"),
     "in_doubt": ("Verification puts this run in doubt.", "校验发现此运行的记录存疑。"),
+    "shared": (
+        "This run also served other users or sessions. Their steps, and those common to all, are left out.",
+        "此运行还服务了其他用户或会话，其步骤及公共步骤未列入本报告。",
+    ),
     "question": ("Question", "提问"),
     "answer": ("Answer", "回答"),
     "thought": ("Thought", "思考"),
     "parameters": ("Parameters", "参数"),
+    "rewritten": ("Passed on as", "实际传入"),
     "result": ("Result", "返回结果"),
     "error": ("Error", "错误"),
     "late": ("Ended after its timeout", "超时后才结束"),

@@ -9,7 +9,7 @@ from tracefence.audit.words import LANGUAGES, words_in
 from tracefence.cli.options import dir_option, json_option, takes_filters
 from tracefence.cli.progress import progress_bar
 from tracefence.cli.screen import Screen, print_json
-from tracefence.cli.verify import PROCESSES, seal_options, show_verification
+from tracefence.cli.verify import PROCESSES, archive_option, seal_options, show_verification
 from tracefence.events.text import plural
 from tracefence.log import open_log
 from tracefence.store.query import Filters
@@ -23,6 +23,7 @@ from tracefence.store.query import Filters
     "--lang", type=click.Choice(LANGUAGES), default="en", show_default=True, help="The report's language."
 )
 @seal_options
+@archive_option
 @json_option
 @dir_option
 def audit(
@@ -33,13 +34,14 @@ def audit(
     lang: str,
     seal: Path | None,
     keys: tuple[Path, ...],
+    archive: str | None,
     as_json: bool,
 ) -> None:
     """Write a signed report for an auditor.
 
     The bundle has a printable report, the call records as JSON Lines and CSV, and a manifest that
-    sha256sum and openssl can check. The exit status is 1 if the log does not verify, or if some of it
-    could not be searched for the subject.
+    sha256sum and openssl can check. The exit status is 1 if the log does not verify, or if some of the
+    time range was pruned and cannot be read, or cannot be searched for the subject.
     """
     output = output or time.strftime("audit-%Y%m%dT%H%M%SZ", time.gmtime())
     with progress_bar("Auditing") as progress, open_log(folder, progress=progress) as log:
@@ -49,6 +51,7 @@ def audit(
             language=lang,
             seal=seal,
             keys=keys,
+            archive=archive or True,
             processes=PROCESSES,
             progress=progress,
             **filters,
@@ -65,6 +68,7 @@ def _show(coverage: Coverage, bundle: Path) -> None:
     show_verification(screen, coverage.verification)
     doubts = [f"{words[kind]}: {n:,}." for kind, n in Counter(s.kind for s in coverage.shortfalls).items()]
     doubts += [words["unsearchable"].format(len(coverage.unsearchable))] if coverage.unsearchable else []
+    doubts += [words["unread"].format(len(coverage.unread))] if coverage.unread else []
     doubts += [words["ambiguous"]] if coverage.ambiguous_subject else []
     doubts += [words["previews_only"]] if coverage.previews_only else []
     for doubt in doubts:

@@ -18,6 +18,10 @@ PROCESSES = min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
+archive_option = click.option(
+    "--archive", metavar="PATH", help="Where the archive is now, if it has been moved."
+)
+
 
 def seal_options(command: Command) -> Command:
     key_help = "A public key to trust, for the seal and for tombstones. May be repeated.  [default: your own]"
@@ -27,7 +31,7 @@ def seal_options(command: Command) -> Command:
 
 @click.command()
 @seal_options
-@click.option("--archive", metavar="PATH", help="Where the archive is now, if it has been moved.")
+@archive_option
 @click.option("--no-archive", is_flag=True, help="Do not read archived segments.")
 @json_option
 @dir_option
