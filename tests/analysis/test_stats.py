@@ -102,3 +102,4 @@ def test_each_call_in_a_batch_job_counts_for_its_own_user():
 
     assert stats("user", "user", "calls") == [("bob", 2), ("alice", 1)]
     assert stats("all", "calls", user="alice") == [(1,)]
+    assert len(cli_json("export", "--format", "calls", "--user", "alice")) == 1

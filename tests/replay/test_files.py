@@ -13,10 +13,10 @@ from langchain_core.tools import tool
 import tracefence
 from tests.model_server import ModelServer, says
 from tests.replay.agents import agent, answer, ran, recorded, saved
-from tests.support import ai, call, cli
+from tests.support import ROOT, ai, call, cli
 from tracefence.replaying import ReplayError
 
-FORMAT_1 = Path(__file__).with_name("format_1.json")
+FORMAT_1 = ROOT / "tests/fixtures/recording-1.json"
 
 
 @tool

@@ -122,6 +122,9 @@ def test_a_run_inside_an_opentelemetry_span_takes_its_trace_id(collector):
     trace_id = f"{request.get_span_context().trace_id:032x}"
     cli("ship", "--otlp", collector.url)
     assert {span.trace_id.hex() for span in spans(collector)} == {trace_id}
+    assert request.get_span_context().span_id.to_bytes(8) in {
+        span.parent_span_id for span in spans(collector)
+    }
     assert tracefence.open_log().trace(trace_id).answer == "Sunny."
 
 

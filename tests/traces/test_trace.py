@@ -1,5 +1,8 @@
 """The reader, over lines that are shuffled, missing, doubled and torn."""
 
+import copy
+import json
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -10,7 +13,10 @@ from langchain_core.tools import tool
 
 import tracefence
 from tests.support import Scripted, ai, ask, call, cli, latest, raw_log
-from tracefence.errors import TraceNotFound
+from tracefence.cli.run_view import print_run
+from tracefence.cli.screen import Screen
+from tracefence.cli.step_view import print_step
+from tracefence.errors import TracefenceError, TraceNotFound
 
 
 @tool
@@ -141,3 +147,33 @@ def test_a_listing_can_be_continued(recording):
 
     assert [int(trace.name) for trace in log.traces()] == list(range(619, -1, -1))
     assert [trace.name for trace in log.traces(before=log.trace().trace_id, limit=2)] == ["618", "617"]
+
+
+FIELD_VALUES = st.sampled_from(
+    [None, True, -1, 2**70, 1e308, "", "x", "0" * 32, [], [[]], {}, {"$content": "zz"}, {"role": 1}]
+)
+
+
+@settings(max_examples=100)
+@given(data=st.data())
+def test_no_value_in_any_field_crashes_a_reader(lines, data):
+    decoded = [json.loads(line) for line in lines]
+    for _ in range(data.draw(st.integers(1, 6))):
+        holder = data.draw(st.sampled_from(decoded))
+        while True:
+            key = data.draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
+            if not (holder[key] and isinstance(holder[key], dict | list) and data.draw(st.booleans())):
+                break
+            holder = holder[key]
+        holder[key] = copy.deepcopy(data.draw(FIELD_VALUES))
+    log = tracefence.open_log(save(json.dumps(line, separators=(",", ":")).encode() for line in decoded))
+
+    with suppress(TracefenceError):  # a refusal with its cause is fine
+        log.stats("day"), log.size(), list(log.search("word"))
+        for trace in log.traces():
+            picture(trace), log.check(trace), log.why(trace, expect="word"), log.diff(trace, latest())
+            list(log.export(trace.trace_id))
+            print_run(Screen(), trace, [], wrappers=True)
+            for span in trace.spans:
+                print_step(Screen(), span)
+        log.verify()

@@ -9,7 +9,6 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, Unpack
 
 from tracefence.errors import TracefenceError
-from tracefence.store.folder import FolderSource
 from tracefence.store.query import Filters
 from tracefence.store.source import Grouping
 from tracefence.traces.reader import Reader
@@ -86,9 +85,7 @@ class Analyses(Reader):
         self.source.refresh()
         top = heapq.nlargest(
             limit or 2**62,
-            self.source.tally(by, query, limit)
-            if isinstance(self.source, FolderSource)
-            else self.source.tally(by, query),
+            self.source.tally(by, query, limit),
             key=lambda tally: (0 if by_time else tally.tool_calls + tally.model_calls, str(tally.key)),
         )
         return [stats.row(by, tally, prices) for tally in (top[::-1] if by_time else top)]

@@ -3,7 +3,7 @@
 A field may be added with a default. Anything else needs a new FORMAT and a reader for the old one.
 """
 
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 import msgspec
 
@@ -12,6 +12,8 @@ FORMAT = 1
 Kind: TypeAlias = Literal["chain", "llm", "tool", "retriever"]
 Status: TypeAlias = Literal["success", "failure", "timeout", "denied", "cancelled", "interrupted"]
 Phase: TypeAlias = Literal["intent", "parameters", "selection", "execution", "parsing", "injection"]
+Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+Milliseconds: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)]
 
 FAILED = frozenset({"failure", "timeout", "denied"})
 
@@ -19,11 +21,11 @@ FAILED = frozenset({"failure", "timeout", "denied"})
 class TokenUsage(msgspec.Struct, omit_defaults=True, frozen=True):
     """Tokens spent. The cache counts are part of `input`, and `reasoning` is part of `output`."""
 
-    input: int
-    output: int
-    cached: int = 0
-    cache_write: int = 0
-    reasoning: int = 0
+    input: Count
+    output: Count
+    cached: Count = 0
+    cache_write: Count = 0
+    reasoning: Count = 0
 
     def __add__(self, other: "TokenUsage") -> "TokenUsage":
         pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
@@ -132,6 +134,7 @@ class SpanEvent(Event, kw_only=True):
 
 class SpanStart(SpanEvent, kw_only=True):
     run_id: str | None = None
+    upstream_span_id: str | None = None
     question: str | None = None
     session_id: str | None = None
     user_id: str | None = None
@@ -142,7 +145,7 @@ class SpanStart(SpanEvent, kw_only=True):
 class SpanEnd(SpanEvent, kw_only=True):
     status: Status
     start_time: str
-    duration_ms: float
+    duration_ms: Milliseconds
     error: str | None
     answer: str | None = None
     metadata: dict[str, Any] = {}
@@ -191,7 +194,7 @@ class LlmEnd(SpanEnd, tag="llm_end", kw_only=True):
     tool_calls: list[dict[str, Any]]
     token_usage: TokenUsage | None
     finish_reason: str | None = None
-    first_token_ms: float | None = None
+    first_token_ms: Milliseconds | None = None
     cached: bool = False
     session_id: str | None = None
     user_id: str | None = None
@@ -244,7 +247,7 @@ class ToolLateEnd(Event, tag="tool_late_end", kw_only=True):
 
     tool: str
     status: Status
-    duration_ms: float
+    duration_ms: Milliseconds
     error: str | None
     tool_output: str
     files: list[FileChange] = []
@@ -284,7 +287,7 @@ class AgentAction(Event, tag="agent_action", kw_only=True):
     tool_input: dict[str, Any]
     thought: str | None
     decided_by: str | None = None
-    decision_ms: float | None = None
+    decision_ms: Milliseconds | None = None
 
 
 class AgentFinish(Event, tag="agent_finish", kw_only=True):

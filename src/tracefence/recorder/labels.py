@@ -61,11 +61,11 @@ def context(
         current_labels.reset(block)
 
 
-def opentelemetry_trace_id() -> str | None:
-    """The trace id of the active OpenTelemetry span, if the program uses OpenTelemetry."""
+def opentelemetry_ids() -> tuple[str, str] | None:
+    """The trace id and span id of the active OpenTelemetry span, if the program uses OpenTelemetry."""
     get_current_span = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
     active = get_current_span().get_span_context() if get_current_span else None
-    return f"{active.trace_id:032x}" if active and active.is_valid else None
+    return (f"{active.trace_id:032x}", f"{active.span_id:016x}") if active and active.is_valid else None
 
 
 def _as_trace_id(text: str) -> str | None:

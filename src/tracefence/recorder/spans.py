@@ -7,11 +7,11 @@ import traceback
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from tracefence.events.lines import FAILED, AgentFinish, ChainEnd, ChainStart, Event, SpanEnd, SpanStart
+from tracefence.events.lines import AgentFinish, ChainEnd, ChainStart, Event, SpanEnd, SpanStart
 from tracefence.events.times import now
 from tracefence.recorder.core import Recorder
 from tracefence.recorder.draft import Draft
-from tracefence.recorder.labels import NO_LABELS, Labels, current_labels, opentelemetry_trace_id
+from tracefence.recorder.labels import NO_LABELS, Labels, current_labels, opentelemetry_ids
 from tracefence.recorder.memo import Memo
 from tracefence.recorder.objects import describe_error
 from tracefence.recorder.outcome import Outcome, status_of
@@ -28,7 +28,9 @@ class Run:
     """What the spans under one root share. It is freed with the last of them."""
 
     def __init__(self, trace_id: str | None) -> None:
-        self.trace_id = trace_id or opentelemetry_trace_id() or os.urandom(16).hex()
+        self.upstream_span_id: str | None
+        upstream = None if trace_id else opentelemetry_ids()
+        self.trace_id, self.upstream_span_id = upstream or (trace_id or os.urandom(16).hex(), None)
         self.memo = Memo()
         self.open: dict[str, LiveSpan] = {}
         self.requests: list[Request] = []  # calls that a model asked for and no tool has taken up
@@ -152,6 +154,8 @@ class LiveSpan:
         }
         if parent:
             self.session_id, self.user_id = parent.session_id, parent.user_id
+        else:
+            fields["upstream_span_id"] = self.run.upstream_span_id
         if self.context is not (parent.context if parent else NO_LABELS):
             labels = self.context.over(labels)
         if labels is not NO_LABELS:
@@ -184,7 +188,8 @@ class LiveSpan:
         if error is not None and status not in ("success", "interrupted"):
             message = message or describe_error(error)
             draft.keep("error_type", draft.capture(f"{type(error).__module__}.{type(error).__qualname__}"))
-            if status in FAILED and error.__traceback__ and self.run.last_traced_error != id(error):
+            is_fault = status in ("failure", "timeout")
+            if is_fault and error.__traceback__ and self.run.last_traced_error != id(error):
                 self.run.last_traced_error = id(error)
                 draft.keep("traceback", draft.capture("".join(traceback.format_exception(error, limit=-30))))
         return status, None if message is None else draft.text("error", draft.capture(message), self._limit)

@@ -11,7 +11,7 @@ from tracefence.store import locks
 from tracefence.store.segments import COMPRESSED, Segment
 
 FILE_NAME = "index.sqlite"
-VERSION = 2  # an index of another version is built again
+VERSION = 1  # an index of another version is built again
 
 _SCHEMA = f"""
 BEGIN;

@@ -163,10 +163,7 @@ class Indexer:
         subjects = {subject: self._subject_id(subject) for subject in {call[0] for call in scan.calls}}
         db.executemany(
             f"INSERT OR IGNORE INTO calls VALUES (?, {segment}{', ?' * 13})",
-            [
-                (subjects[s], part.row_id, *row, *owner)
-                for (s, part, row), owner in zip(scan.calls, scan.owners, strict=True)
-            ],
+            [(subjects[subject], part.row_id, *row) for subject, part, row in scan.calls],
         )
         db.execute(
             "UPDATE segments SET stamp = ?, cursor = ?, lines = ?, tail = ?, closed = ?, "

@@ -29,8 +29,6 @@ class Part:
     opened: int = 0  # root spans
     closed: int = 0
     status: str | None = None
-    session: str | None = None
-    user: str | None = None
     labels: set[str] = field(default_factory=set)
     row_id: int = 0
 
@@ -66,8 +64,6 @@ class Scan:
         self.parts: dict[str, Part] = {}
         self.contents: list[tuple[int, int, int]] = []
         self.calls: list[tuple[Subject, Part, tuple[int | str | None, ...]]] = []
-        self.sessions: list[tuple[str, Part]] = []
-        self.owners: list[tuple[str | None, str | None]] = []
         self.people: list[tuple[str, Part]] = []
         self.problems: list[tuple[int, str]] = []
         self.key_ids: set[str] = set()
@@ -138,12 +134,8 @@ class Scan:
         if type(event) is kinds.ToolStart:
             part.labels.add(label("tool", event.tool))
         if event.session_id is not None:
-            part.session = part.session or event.session_id
-            self.sessions.append((event.session_id, part))
             self.people.append((label("session", event.session_id), part))
         if event.user_id is not None:
-            part.user = part.user or event.user_id
-            part.labels.add(label("user", event.user_id))
             self.people.append((label("user", event.user_id), part))
         for tag in event.tags:
             part.labels.add(label("tag", tag))
@@ -165,5 +157,4 @@ class Scan:
             tier = (usage.input - 1) // PRICE_TIER if usage else -1
             duration = round(event.duration_ms * 1000)
             row = (began // SLOT, tier, position, began, event.status in FAILED, duration, *tokens)
-            self.calls.append((subject, part, row))
-            self.owners.append((event.session_id, event.user_id))
+            self.calls.append((subject, part, (*row, event.session_id, event.user_id)))

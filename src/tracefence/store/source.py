@@ -80,8 +80,11 @@ class Source(Protocol):
     def search(self, needles: Sequence[str], query: Query) -> Iterator[str]:
         """The traces that may hold one of `needles` in a full value, ignoring case, newest first."""
 
-    def tally(self, by: Grouping, query: Query) -> Iterator[Tally]:
-        """The calls that began in the query's time range. Given a tool, its calls and those inside it."""
+    def tally(self, by: Grouping, query: Query, limit: int | None = None) -> Iterator[Tally]:
+        """The calls that began in the query's time range. Given a tool, its calls and those inside it.
+
+        Groups beyond the `limit` busiest may be left out.
+        """
 
     def durations(self, tool: str, before: int, limit: int) -> list[float]:
         """Milliseconds of the tool's latest successful calls up to a time."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
@@ -13,7 +13,8 @@ from tracefence.settings import Settings
 from tracefence.store.problems import Problem
 from tracefence.store.query import Filters, Query, parse_moment
 from tracefence.store.source import Source
-from tracefence.traces.calls import CallRecord
+from tracefence.traces.calls import CallRecord, call_record
+from tracefence.traces.owners import spans_for
 from tracefence.traces.trace import Trace
 
 if TYPE_CHECKING:
@@ -87,10 +88,15 @@ class Reader:
         )
 
     def calls(self, *trace_ids: str, **filters: Unpack[Filters]) -> Iterator[CallRecord]:
-        """The record of each tool call, oldest trace first. With `tool`, of that tool's calls only."""
-        tools = self.query(**filters).tool
-        calls = (call for trace in self.select(*trace_ids, **filters) for call in trace.calls)
-        return (call for call in calls if not tools or call["tool_name"] in tools)
+        """The record of each tool call, oldest trace first: only of the `tool`, `user` or `session` given."""
+        query, traces = self.query(**filters), self.select(*trace_ids, **filters)
+
+        def records(trace: Trace) -> list[CallRecord]:
+            own = spans_for(trace, query)
+            calls = [span for span in trace.of_kind("tool") if span in own]
+            return [call_record(span) for span in calls if not query.tool or span.name in query.tool]
+
+        return chain.from_iterable(map(records, traces))
 
     def select(self, *trace_ids: str, **filters: Unpack[Filters]) -> Iterable[Trace]:
         """The named traces, or else those that the filters let through, oldest first."""

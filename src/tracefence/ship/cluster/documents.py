@@ -16,7 +16,7 @@ from tracefence.ship.cluster.indices import KEY_LENGTH, LONGEST_WORD, Indices, d
 from tracefence.ship.destination import Record
 from tracefence.ship.open_spans import OpenSpans, Read
 from tracefence.store.problems import TORN
-from tracefence.store.scan import Scan, label
+from tracefence.store.scan import Scan
 from tracefence.store.segments import Segment
 from tracefence.traces.calls import call_record
 from tracefence.traces.contents import references
@@ -42,7 +42,6 @@ _MERGE = (
     "if (p.last > t.last) t.last = p.last;"
     "for (f in ['labels', 'days']) for (v in p[f]) if (!t[f].contains(v)) t[f].add(v);"
     "for (f in ['opened', 'closed']) for (v in p[f]) if (t[f].size() < 2 && !t[f].contains(v)) t[f].add(v);"
-    "for (f in ['session', 'user']) if (t[f] == null) t[f] = p[f];"
     "if (p.ending != null) t.ending = p.ending;"
     "t.status = t.opened.size() == 1 && t.closed.size() == 1 ? t.ending : null;"
 )
@@ -187,8 +186,8 @@ class Documents:
         return action("index", index, id_, body, **options)
 
     def _traces(self, scan: Scan, roots: dict[tuple[str, bool], list[str]]) -> list[Record]:
-        for session, part in scan.sessions:
-            part.labels.add(label("session", session))
+        for person, part in scan.people:
+            part.labels.add(person)
         records = []
         for trace_id, part in scan.parts.items():
             known = {
@@ -199,8 +198,6 @@ class Documents:
                 "opened": roots.get((trace_id, False), [])[:2],
                 "closed": roots.get((trace_id, True), [])[:2],
                 "ending": part.status,
-                "session": part.session,
-                "user": part.user,
             }
             status = part.status if part.opened == part.closed == 1 else None
             body = {
@@ -223,7 +220,7 @@ def _named_by(content: Content, raw: bytes) -> list[str]:
 def _call_fields(subject: tuple[str, ...], row: tuple[Any, ...]) -> Json:
     """What statistics are made of: the same figures that a folder's index has for the call."""
     fields = dict(zip(("kind", "tool", "version", "model", "provider"), subject, strict=True))
-    figures = dict(zip((*_CALL_FIELDS, *_TOKEN_FIELDS), row, strict=True))
+    figures = dict(zip((*_CALL_FIELDS, *_TOKEN_FIELDS, "session", "user"), row, strict=True))
     del figures["position"]
     figures["failed"] = int(figures["failed"])
     figures["band"] = int(math.log1p(max(figures["duration"], 0)) * BANDS_PER_E)

@@ -142,7 +142,7 @@ _LINES = (
         **_fields(_FLAG, "unended unindexed"),
         "call": {
             "properties": {
-                **_fields(_KEYWORD, "kind tool version model provider"),
+                **_fields(_KEYWORD, "kind tool version model provider session user"),
                 **_fields(_AMOUNT, "began slot tier failed duration band input output cached cache_write"),
             }
         },

@@ -57,7 +57,7 @@ class ClusterSource:
         for trace_ids in search.newest_first(self.client, needles, query):
             yield from self._loader.announce(trace_ids)
 
-    def tally(self, by: Grouping, query: Query) -> Iterator[Tally]:
+    def tally(self, by: Grouping, query: Query, limit: int | None = None) -> Iterator[Tally]:
         return tally.tallies(self.client, by, query)
 
     def durations(self, tool: str, before: int, limit: int) -> list[float]:

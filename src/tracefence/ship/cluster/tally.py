@@ -4,7 +4,6 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -32,8 +31,8 @@ _KEY_FIELDS = {
     "tool": ["call.tool"],
     "version": ["call.tool", "call.version"],
     "model": ["call.model"],
-    "session": ["trace_id"],
-    "user": ["trace_id"],
+    "session": ["call.session"],
+    "user": ["call.user"],
 }
 _PERIODS = {"day": "%Y-%m-%d", "hour": "%Y-%m-%d %H:00"}
 _PRICED_BY = ["call.model", "call.provider", "call.slot", "call.tier"]
@@ -90,45 +89,37 @@ def tallies(client: Client, by: Grouping, query: Query) -> Iterator[Tally]:
     index, fields = client.indices.lines(), _KEY_FIELDS.get(by, [])
     priced_by = list(dict.fromkeys([*fields, *_PRICED_BY]))
     groups: dict[Key, _Group] = defaultdict(_Group)
-    for calls, labels in _selections(client, by, query):
+    for calls in _selections(client, by, query):
         for period, own in _periods(client, by, calls):
             for bucket in client.groups(index, own, [*fields, "call.kind", "call.band"], _TIMING):
-                group = groups[period or _key(by, bucket["key"], labels)]
+                group = groups[period or _key(by, bucket["key"])]
                 group.add_calls(bucket, "llm" if by == "model" else "tool")
             for bucket in client.groups(index, all_of(own, _SPENDS), priced_by, _SPENDING):
-                groups[period or _key(by, bucket["key"], labels)].add_spend(bucket)
+                groups[period or _key(by, bucket["key"])].add_spend(bucket)
     return (group.tally(key) for key, group in groups.items())
 
 
-def _key(by: Grouping, values: Json, labels: dict[str, str | None]) -> Key:
-    if by in ("session", "user"):
-        return (labels[values["trace_id"]],)
+def _key(by: Grouping, values: Json) -> Key:
     if by == "version":
         return values["call.tool"], values["call.version"] or None
     return tuple(values[field] for field in _KEY_FIELDS.get(by, []))
 
 
-def _selections(client: Client, by: Grouping, query: Query) -> Iterator[tuple[Json, dict[str, str | None]]]:
-    """The calls to count, with the session or user of their traces where they are grouped by it.
-
-    A label belongs to a whole trace, and a cluster has no join, so traces are named in batches.
-    """
+def _selections(client: Client, by: Grouping, query: Query) -> Iterator[Json]:
+    """The calls to count. A tag belongs to a whole trace and there is no join, so those come in batches."""
     conditions = [
         among("call.kind", ["llm"] if by == "model" else ["llm", "tool"]),
         between("call.began", gte=query.since, lt=query.until),
     ]
-    if query.tool:
-        conditions.append(among("call.tool", query.tool))
+    conditions += [among(f"call.{name}", values) for name, values in query.labels.items() if name != "tag"]
     if by in ("tool", "version"):
         conditions.append(none_of(among("call.tool", [""])))
-    traces = replace(query, tool=())
-    if not traces.labels and by not in ("session", "user"):
-        yield all_of(*conditions), {}
+    if not query.tag:
+        yield all_of(*conditions)
         return
-    body = {"query": trace_condition(traces), "sort": ["first", "trace_id"], "_source": ["session", "user"]}
+    body = {"query": trace_condition(Query(tag=query.tag)), "sort": ["first", "trace_id"], "_source": False}
     for page in client.pages(client.indices.traces, body, TRACES_AT_ONCE):
-        labels = {hit["_id"]: hit["_source"].get(by) for hit in page}
-        yield all_of(*conditions, among("trace_id", labels)), labels
+        yield all_of(*conditions, among("trace_id", [hit["_id"] for hit in page]))
 
 
 def _periods(client: Client, by: Grouping, calls: Json) -> Iterator[tuple[Key, Json]]:

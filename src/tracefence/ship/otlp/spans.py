@@ -66,7 +66,7 @@ class OtlpSpans:
         message = trace_pb2.Span(
             trace_id=bytes.fromhex(span.trace_id),
             span_id=bytes.fromhex(span.span_id),
-            parent_span_id=bytes.fromhex(span.parent_span_id or ""),
+            parent_span_id=bytes.fromhex(span.parent_span_id or span.field("upstream_span_id") or ""),
             name=described.name,
             kind=trace_pb2.Span.SPAN_KIND_CLIENT
             if described.is_client
