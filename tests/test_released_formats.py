@@ -1,4 +1,4 @@
-"""What a release wrote, every later one reads. Add a fixture for a new format, and never change an old one."""
+"""What a release wrote, every later one reads. A new format adds a fixture, and an old one never changes."""
 
 import json
 import shutil

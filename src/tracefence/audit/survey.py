@@ -78,6 +78,7 @@ class Survey:
         self._marks = defaultdict(set, {writer: set(seqs) for writer, seqs in marks.items()})
         self._progress = progress or (lambda done, total: None)
         listed = source.segments()
+        were_open = {file.name for file in listed if not file.is_closed()}
         archived = archives.segments_of(source, listed)
         self._done, self._total = 0, sum(map(_weight, [*listed, *archived]))
 
@@ -90,9 +91,13 @@ class Survey:
         self._check(self._overlooked(source))
         self._progress(self._total, self._total)
 
+        stones = list(tombstones_of(source))
+        # A segment that was read while it grew, and has been pruned since, is more than what was read.
+        outgrown = were_open.intersection(stone.file for stone in stones)
+        self.checked = [file for file in self.checked if file.name not in outgrown]
         pieces = [stretch for file in self.checked if file.writer for stretch in file.stretches]
         read = {stretch.file for stretch in pieces}
-        gone = [s if s.file in read else archives.latest(s) for s in tombstones_of(source)]
+        gone = [s if s.file in read else archives.latest(s) for s in stones]
         self.lost_from_archive = [s for s in gone if s.file not in read and archives.has_lost(s)]
         self.chains = chains_of([*pieces, *gone])
         self.copies: list[Chain] = []
