@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 from uuid import UUID
 
+import msgspec
 from langchain_core.agents import AgentAction, AgentFinish
 from langchain_core.callbacks import AsyncCallbackManager, BaseCallbackHandler
 from langchain_core.messages import AIMessage
@@ -30,6 +31,7 @@ from tracefence.settings import load_settings
 
 S = TypeVar("S", bound=LiveSpan)
 
+_as_text = functools.partial(msgspec.to_builtins, enc_hook=str)  # a UUID's own __str__ is slow
 _ASYNC_TEXT_START = getattr(AsyncCallbackManager.on_llm_start, "__code__", None)
 
 
@@ -111,7 +113,7 @@ class RecordingHandler(BaseCallbackHandler):
         labels = given and new_labels(given, above.labels if above else None)
         if parent and parent.session_id is None and (session_id := configured_session()):
             labels = (labels or NO_LABELS).over(Labels(session_id))
-        span = kind(self._recorder, parent, name, labels or NO_LABELS, str(run_id))
+        span = kind(self._recorder, parent, name, labels or NO_LABELS, _as_text(run_id))
         if above:
             above.last_child = span
             if kind is ChainSpan and is_node(kwargs.get("tags")):

@@ -38,8 +38,11 @@ def message_data(message: BaseMessage) -> dict[str, Any]:
 
 
 def _command_data(command: Any) -> dict[str, Any]:
-    fields = {key: getattr(command, key) for key in ("graph", "update", "resume", "goto")}
-    return {key: value for key, value in fields.items() if value is not None and value != ()}
+    data = {}
+    for key in ("graph", "update", "resume", "goto"):
+        if (value := getattr(command, key)) is not None and value != ():
+            data[key] = value
+    return data
 
 
 register(BaseMessage, message_data, message=True)

@@ -8,7 +8,7 @@ from tracefence.events.messages import as_message, calls_of, reasoning_of, text_
 from tracefence.masking.declared import recognise_renamed
 from tracefence.recorder.draft import Draft
 from tracefence.recorder.snapshot import Snapshot
-from tracefence.recorder.spans import ChainSpan, LiveSpan
+from tracefence.recorder.spans import LiveSpan
 from tracefence.recorder.tool_span import ToolSpan
 
 MAX_TOOL_SETS = 64
@@ -24,7 +24,7 @@ class Reply(NamedTuple):
     has_calls: bool
     tools_offered: list[str]
     kinds: frozenset[str]
-    graph: LiveSpan | None  # the one whose node made the call
+    graph_id: str | None  # of the graph whose node made the call
 
 
 class ModelSpan(LiveSpan):
@@ -101,7 +101,7 @@ class ModelSpan(LiveSpan):
         if tool := next((span for span in self.ancestors() if isinstance(span, ToolSpan)), None):
             event.in_tool, event.in_tool_version = tool.name, draft.label(tool.version)
         graph = next(
-            (span.parent for span in self.ancestors() if isinstance(span, ChainSpan) and span.node), None
+            (s.parent.span_id for s in self.ancestors() if getattr(s, "node", False) and s.parent), None
         )
         offered = self._tools_offered
         self.reply = Reply(

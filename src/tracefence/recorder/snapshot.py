@@ -100,6 +100,9 @@ class Snapshot(Walk):
 
     def other(self, value: Any) -> Any:
         convert, is_chat_message = conversion_of(type(value))  # type: ignore[arg-type]  # a type is hashable
+        if is_chat_message and (known := self._memo.recall_message(value)):
+            self.has_messages = True
+            return self.use(known[1])
         identity, ancestors = id(value), self._ancestors
         if identity in ancestors or len(ancestors) >= MAX_DEPTH:
             return self._dead_end(identity)

@@ -1,6 +1,7 @@
 """A span while it runs, and what all kinds of span write at their start and end."""
 
 import os
+import random
 import threading
 import time
 import traceback
@@ -8,7 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tracefence.events.lines import AgentFinish, ChainEnd, ChainStart, Event, SpanEnd, SpanStart
-from tracefence.events.times import now
+from tracefence.events.times import format_time
 from tracefence.recorder.core import Recorder
 from tracefence.recorder.draft import Draft
 from tracefence.recorder.labels import NO_LABELS, Labels, current_labels, opentelemetry_ids
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
     from tracefence.recorder.tool_span import Request
 
 MAX_OPEN_REQUESTS = 1000
+
+_ids = random.Random()  # not the program's own, which may be seeded; and cheaper than a system call
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_ids.seed)
 
 
 class Run:
@@ -57,7 +62,7 @@ class Run:
 
     def now(self) -> str:
         """The time, held still if the clock steps back, so that a run's events sort in order."""
-        self._clock = moment = max(now(), self._clock)
+        self._clock = moment = max(format_time(time.time_ns() // 1000), self._clock)
         return moment
 
 
@@ -83,7 +88,7 @@ class LiveSpan:
         self.parent = parent
         self.context = current_labels.get()
         self.run: Run = parent.run if parent else Run(self.context.trace_id)
-        self.span_id = os.urandom(8).hex()
+        self.span_id = _ids.getrandbits(64).to_bytes(8).hex()
         self.raw_name = name
         self.run_id = run_id
         self.labels = labels

@@ -143,10 +143,10 @@ def claim(
 ) -> Request | None:
     """Take the open request that a call answers. Ids alone do not settle it: models reuse them."""
     found = [r for r in run.requests if (r.call_id == call_id if call_id and r.call_id else r.tool == tool)]
-    if at and (len(found) > 1 or not isinstance(at, ToolSpan)):
+    if at and found and (len(found) > 1 or not isinstance(at, ToolSpan)):
         # Parallel copies of a subgraph each answer only their own model.
-        around = {None, at, *at.ancestors()}
-        found = [r for r in found if r.reply is None or r.reply.graph in around or r.reply.graph.ended]  # type: ignore[union-attr]
+        elsewhere = run.open.keys() - {span.span_id for span in (at, *at.ancestors())}
+        found = [request for request in found if not (request.reply and request.reply.graph_id in elsewhere)]
     if len(found) > 1:
         with suppress(Exception):  # an argument's own __eq__ may raise anything
             found.sort(key=lambda request: (request.tool != tool, request.arguments != arguments))

@@ -103,7 +103,8 @@ class Writer:
             if new_run or self._gap or self._size >= self._size_limit or time.monotonic() >= self._next_look:
                 self._prepare_segment()
             lines: list[Line] = []
-            add_content_lines(values, self._written, lines, events[0].ts if values else "")
+            if values:
+                add_content_lines(values, self._written, lines, events[0].ts)
             lines += events
             self._write(lines)
         except OSError as error:
