@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from typing import Any, Self
 
-from tracefence.recorder import current
+# `@trace` and `span` are loaded now: a child forked while another thread first imports them would hang.
+from tracefence.recorder import current, decorator  # noqa: F401
 from tracefence.recorder.core import Recorder, recorder_for
 from tracefence.settings import load_settings
 

@@ -35,6 +35,8 @@ class Recorder:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.masker = Masker(settings)
+        for module in _needed_for(settings):
+            import_module(module)  # now, and not in a thread that a fork may catch half way through it
         self.strict = settings.write == "strict"
         self.tool_sets: dict[bytes, tuple[Snapshot, list[str]]] = {}
         self._writer: Writer | BackgroundWriter | None = None
@@ -122,6 +124,11 @@ def recorder_for(settings: Settings) -> Recorder:
         if recorder not in _recent:
             _recent.append(recorder)
     return recorder
+
+
+def _needed_for(settings: Settings) -> list[str]:
+    needs = {"recorder.sink": settings.sink is not None, "store.background": settings.write == "background"}
+    return [f"tracefence.{module}" for module, is_needed in needs.items() if is_needed]
 
 
 def _discard(writer: "Writer | BackgroundWriter", pid: int) -> None:

@@ -120,7 +120,7 @@ class FolderSource:
     def durations(self, tool: str, before: int, limit: int) -> list[float]:
         sql = (
             "SELECT began, duration FROM calls WHERE subject = ? AND slot <= ? AND began <= ? AND NOT failed "
-            "ORDER BY slot DESC, tier DESC, segment DESC, position DESC LIMIT ?"
+            "ORDER BY slot DESC, began DESC LIMIT ?"
         )
         versions = self.rows("SELECT id FROM subjects WHERE kind = 'tool' AND tool = ?", (tool,))
         calls = [row for (id_,) in versions for row in self.rows(sql, (id_, before // SLOT, before, limit))]
