@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import functools
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -64,10 +65,13 @@ def reads_log(command: Command) -> Command:
     @dir_option
     @functools.wraps(command)
     def with_log(folder: str | None, **options: Any) -> None:
+        usual = gc.get_threshold()
+        gc.set_threshold(50_000)  # a long run is very many small objects, and no garbage
         with progress_bar("Indexing") as progress, open_log(folder, progress=progress) as log:
             try:
                 command(log=log, **options)
             finally:
+                gc.set_threshold(*usual)
                 _report_problems(log)
 
     return with_log

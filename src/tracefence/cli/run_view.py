@@ -143,7 +143,7 @@ class _Tree:
         elif isinstance(span.end, lines.ToolEnd) and span.status == "success":
             length = span.end.clipped.get("tool_output", len(span.end.tool_output))
             more = f"{length:,} chars" if length > self._screen.width else ""
-            result = one_line(span.end.tool_output, 400) or "(empty)"
+            result = one_line(span.end.tool_output, self._screen.width) or "(empty)"
             self._screen.line(self._margin, ("→ ", "good"), result, right=(more, "dim"))
         elif isinstance(span.end, lines.RetrieverEnd):
             self._print_chunks(span.end.documents)

@@ -13,6 +13,7 @@ from tracefence.store import locks
 
 COMPRESSED = ".zst"
 BLOCK_SIZE = 256 * 1024  # stays in the processor's cache
+SMALL_FILE = 64 * 1024
 MAX_LINE_SIZE = 64 * 1024**2
 
 _NAME = re.compile(r"\d{8}T\d{6}Z-(?P<writer>[0-9a-f]{16})-(?P<number>\d+)\.jsonl")
@@ -69,7 +70,7 @@ class Segment:
     def open(self) -> Iterator[BinaryIO]:
         """The uncompressed bytes, seekable. Raises FileNotFoundError if the segment is gone."""
         try:
-            file = self.plain_path.open("rb")
+            file = open(plain := os.path.join(self.folder, self.name), "rb")  # noqa: SIM115
         except FileNotFoundError:
             pass  # the plain file goes only once the compressed one is whole
         else:
@@ -78,10 +79,12 @@ class Segment:
             return
         import pyzstd
 
-        path = self.compressed_path
+        path = plain + COMPRESSED
         try:
-            with path.open("rb") as raw:
-                seekable = pyzstd.SeekableZstdFile.is_seekable_format_file(raw)
+            with open(path, "rb") as raw:
+                # For a short-lived process's segment, the seek table costs more to read than all the rest.
+                is_large = os.fstat(raw.fileno()).st_size > SMALL_FILE
+                seekable = is_large and pyzstd.SeekableZstdFile.is_seekable_format_file(raw)
                 with (pyzstd.SeekableZstdFile if seekable else pyzstd.ZstdFile)(raw) as unpacked:
                     yield cast(BinaryIO, unpacked)
         except (pyzstd.ZstdError, pyzstd.SeekableFormatError, EOFError) as error:
