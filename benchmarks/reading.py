@@ -1,9 +1,9 @@
-"""Whole commands on a large log, beside the same questions in jq.
+"""Whole commands on a large log, beside jq.
 
     python -m benchmarks.big_log DIR && python -m benchmarks.reading DIR
 
-A command's time is the best of three with the index warm.
-jq gets the log already decompressed, and runs once.
+A command's time is the best of two with the index warm. jq must parse every line whatever it is asked, so it
+is timed once, on its cheapest question (that of `ls`), and gets the log already decompressed.
 """
 
 import argparse
@@ -17,10 +17,7 @@ from itertools import islice
 import tracefence
 from benchmarks.big_log import RARE_WORD
 
-PERCENTILES = (
-    'reduce (inputs | select(.event == "tool_end")) as $call ({}; .[$call.tool] += [$call.duration_ms])'
-    " | map_values(sort | [length, .[length * 0.5 | floor], .[length * 0.95 | floor]])"
-)
+LATEST_RUNS = '[inputs | select(.event == "chain_end" and .parent_span_id == null) | .trace_id] | .[-20:]'
 
 
 def measure(command):
@@ -34,32 +31,22 @@ def measure(command):
 
 
 def questions(trace_id):
-    """Each command, and the jq program that answers the same question."""
-    holds = (
-        '[inputs | select(.event == "tool_end" and (.tool_output | contains("%s"))) | .trace_id] | .[-20:]'
-    )
     return {
-        "ls": (
-            ["ls"],
-            '[inputs | select(.event == "chain_end" and .parent_span_id == null) | .trace_id] | .[-20:]',
-        ),
-        "show": (["show", trace_id], f'inputs | select(.trace_id == "{trace_id}")'),
-        "stats": (["stats"], PERCENTILES),
-        "search, whole log": (["search", RARE_WORD, "--limit", "0"], holds % RARE_WORD),
-        "search, no match": (["search", "No Such Text"], None),
-        "search, common word": (["search", "退款"], None),
-        "ls --session": (["ls", "--session", "chat-5"], None),
-        "ls --user": (["ls", "--user", "user-5"], None),
-        "ls --status": (["ls", "--status", "timeout"], None),
-        "stats --by day": (["stats", "--by", "day"], None),
-        "stats --by user": (["stats", "--by", "user"], None),
+        "ls": ["ls"],
+        "show": ["show", trace_id],
+        "stats": ["stats"],
+        "search, whole log": ["search", RARE_WORD, "--limit", "0"],
+        "search, common word": ["search", "退款"],
+        "ls --user": ["ls", "--user", "user-5"],
+        "ls --status": ["ls", "--status", "timeout"],
+        "stats --by day": ["stats", "--by", "day"],
+        "stats --by user": ["stats", "--by", "user"],
     }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder")
-    parser.add_argument("--no-jq", action="store_true")
     arguments = parser.parse_args()
 
     def ours(words):
@@ -69,19 +56,17 @@ def main():
     log = tracefence.open_log(arguments.folder)
     print(log.size())
     *_, trace = islice(log.traces(oldest_first=True), 100)
-    results = {
-        name: (min(ours(words) for _ in range(3)), program)
-        for name, (words, program) in questions(trace.trace_id).items()
-    }
     with tempfile.NamedTemporaryFile() as plain:
-        plain.writelines(() if arguments.no_jq else log.export())
+        plain.writelines(log.export())
         plain.flush()
-        for name, ((seconds, memory), program) in results.items():
-            line = f"{name:<20} {seconds:6.2f} s {memory:4.0f} MB"
-            if program and not arguments.no_jq:
-                jq_seconds, _ = measure(["jq", "-cn", program, plain.name])
-                line += f"   jq {jq_seconds:6.1f} s, {jq_seconds / seconds:.0f} times as long"
-            print(line, flush=True)
+        jq_seconds, _ = measure(["jq", "-cn", LATEST_RUNS, plain.name])
+    print(f"jq: {jq_seconds:.1f} s")
+    for name, words in questions(trace.trace_id).items():
+        seconds, memory = min(ours(words) for _ in range(2))
+        print(
+            f"{name:<20} {seconds:6.2f} s {memory:4.0f} MB {jq_seconds / seconds:6.1f} times faster",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
