@@ -95,7 +95,7 @@ class Database:
             version = connection.execute("PRAGMA user_version").fetchone()[0]
             if version not in (0, VERSION):
                 raise sqlite3.DatabaseError(f"index version {version}")
-            connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -24000;")
+            connection.execute("PRAGMA synchronous = NORMAL")
             if version == 0:
                 connection.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
             connection.execute("SELECT count(*) FROM segments")

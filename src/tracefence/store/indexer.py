@@ -94,6 +94,8 @@ class Indexer:
 
     def _apply(self, stale: list[tuple[str, int, str, bool]], gone: list[str], files: dict[str, str]) -> None:
         total, done = sum(size for _, size, _, _ in stale), 0
+        # A large cache speeds up a large job, and would only be ballast in a viewer that runs for days.
+        self._db.execute(f"PRAGMA cache_size = {-24_000 if total > BATCH_BYTES * 8 else -2000}")
         with self._database.writing(), self._db:
             self._committed = time.monotonic()
             self._forget([name for name in gone if not Segment(self._folder, name).path.exists()])
