@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.masking.cases import FULL_WIDTH, Values, in_fours, written_cases
 from tests.support import run_python
 from tracefence.masking import CREDENTIAL_KINDS, MASK, Masker, redact
-from tracefence.masking.scanner import _PIECE
+from tracefence.masking.scanner import _LONGEST_CLUE, _PIECE
 from tracefence.settings import Settings, state_folder
 
 CARD = Values(1).card()
@@ -109,7 +109,7 @@ def test_json_stays_json(masker, values):
 def test_a_secret_is_found_wherever_the_scanner_cuts_the_text(masker, values, filler):
     secrets = f"{values.api_key()} 密码是{values.password()} {values.mobile()}，{values.email()}"
     expected = masker.text(secrets)[0]
-    for length in range(_PIECE - len(secrets) - 70, _PIECE + 2, 3):
+    for length in range(_PIECE - len(secrets) - 70, _PIECE + _LONGEST_CLUE + 2, 3):
         assert masker.text(filler * length + secrets)[0][length:] == expected
 
 
@@ -213,8 +213,8 @@ def test_with_nowhere_to_keep_a_key_it_is_random_and_there_is_one_warning(monkey
 
 
 def test_a_rule_that_fails_has_the_whole_text_masked(masker, monkeypatch, caplog):
-    monkeypatch.setattr("tracefence.masking.credentials.without_clue", None)
-    assert MASK.fullmatch(masker.text("a long and harmless text " * 4)[0])
+    monkeypatch.setattr("tracefence.masking.credentials.starts_word", None)
+    assert MASK.fullmatch(masker.text("a harmless text about sk-learn")[0])
     assert "a masking rule raised TypeError" in caplog.text
 
 

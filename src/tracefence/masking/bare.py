@@ -43,7 +43,7 @@ def end_of_bare_secret(tie: re.Match[str], start: int, end: int, name: str, fiel
     elif way == "gap" and '="' in value:  # the next attribute of an element
         return start
     elif text[tie.end("name") - len(name) - 1] in "?&#;" and field.kind != "password":
-        value = _END_OF_PARAMETER.compiled.split(value, 1)[0]
+        value = _END_OF_PARAMETER.split(value, 1)[0]
     if text.startswith(("位", "个"), end) or _stands_for_a_secret(value):
         return start
     value = _without_closing_punctuation(value)

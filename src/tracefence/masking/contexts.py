@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from tracefence.masking.clues import Clue
 from tracefence.masking.rule import ALPHANUMERIC, QUOTE, Regex, Rule, Span, starts_word
 from tracefence.masking.values import Doubt, is_secret
 
@@ -67,8 +68,6 @@ def _user_info(match: re.Match[str], spans: list[Span]) -> int:
     text, at = match.string, match.start()
     word = text[at - 360 if at > 360 else 0 : at].rpartition(" ")[2]  # neither kind of login has a space
     start = at - len(word)
-    if ":" not in word:
-        return 0
     if text.startswith(("@tcp(", "@unix("), at):
         login = _GO_LOGIN.search(text, max(at - 100, 0), at)
     elif (colon := word.rfind("://")) >= 0:
@@ -97,7 +96,7 @@ def _before_its_name(match: re.Match[str], spans: list[Span]) -> int:
 
 
 RULES = [
-    Rule(["@"], r"(?<=\S)@[\w\[$%{/]", _user_info),
+    Rule([Clue(":[^ ]*@", 1)], r"(?<=\S)@[\w\[$%{/]", _user_info),
     place("password", [":thin:"], r":thin:\w{1,64}/([^\s@]{1,100})@"),
     place(
         "token",

@@ -3,39 +3,40 @@
 import re
 from collections.abc import Iterable
 
+from tracefence.masking.clues import Clue, exactly
 from tracefence.masking.rule import Regex, Rule, Span, starts_word
 from tracefence.masking.values import is_placeholder, is_words
 
 
-def shape(kind: str, prefixes: str, rest: str, clues: Iterable[str] = ()) -> Rule:
+def shape(kind: str, prefixes: str, rest: str, clues: Iterable[Clue] = (), is_key_id: bool = False) -> Rule:
     """A credential that starts a word with one of the space-separated `prefixes`.
 
-    A prefix that is common in ordinary text needs longer `clues`.
+    A prefix that is common in ordinary text needs longer `clues`. A cloud's key id is often followed by its
+    secret, which has no shape of its own.
     """
 
     def read(match: re.Match[str], spans: list[Span]) -> int:
-        if not starts_word(match.string, match.start()):
+        text, (start, body_start) = match.string, match.span()
+        if not (starts_word(text, start) and (body := pattern.match(text, body_start))):
             return 0
-        if not (whole := pattern.match(match.string, match.end())):
-            return 0
-        if not _is_harmless(whole[0]):
-            spans.append((match.start(), whole.end(), kind))
-            if paired := _PAIRED_SECRET.match(match.string, whole.end()) if match[0] in _KEY_IDS else None:
+        end = body.end()
+        if not _is_harmless(body[0]):
+            spans.append((start, end, kind))
+            if is_key_id and (paired := _PAIRED_SECRET.match(text, end)):
                 spans.append((*paired.span(1), "secret"))
-        return whole.end()
+        return end
 
     pattern = Regex(rest)
-    return Rule(clues or prefixes.split(), "|".join(map(re.escape, prefixes.split())), read)
+    return Rule(clues or [*map(exactly, prefixes.split())], "|".join(map(re.escape, prefixes.split())), read)
 
 
 def _is_harmless(body: str) -> bool:
     """As in sk-learn-compatible-estimators and sk-xxxxxxxxxxxxxxxx."""
-    one_case = body.islower() or body.isupper()
-    return is_placeholder(body) or (one_case and not body.isalnum() and is_words(body.rstrip("0123456789-_")))
+    if is_placeholder(body):
+        return True
+    return not body.isalnum() and (body.islower() or body.isupper()) and is_words(body.rstrip("0123456789-_"))
 
 
-# A cloud's key id is often followed by its secret, which has no shape of its own.
-_KEY_IDS = ("AKIA", "ASIA", "LTAI", "AKID", "AKLT")
 _PAIRED_SECRET = Regex(
     r"""(?:[\s,:;|/"'，]|\\[nt"]){1,12}"""
     r"""(?=\S{0,29}[A-Z])(?=\S{0,29}[a-z])([A-Za-z0-9/+]{30,60}=*)(?![\w=:])"""
@@ -92,11 +93,23 @@ def _ending(kind: str, clues: str, ending: str, beginning: str) -> Rule:
     return Rule(clues.split(), ending, read)
 
 
+def _around_a_dot(match: re.Match[str], spans: list[Span]) -> int:
+    """Zhipu's, Airtable's and Discord's keys have no fixed text that is rarer than a dot."""
+    group = match.lastindex or 0
+    spans.append((match.start(group), match.end(), "api_key" if group <= 2 else "token"))
+    return match.end()
+
+
 _A = "[A-Za-z0-9]"
 _B = "[A-Za-z0-9_-]"
 _HEX = "[0-9a-f]"
 _UUID = f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"
 _RANDOM = "(?=[a-z0-9]{0,30}[A-Z])(?=[A-Z0-9]{0,30}[a-z])"  # for prefixes that ids and names have too
+_AROUND_A_DOT = (
+    rf"\.(?={_B}{{16}})(?:(?<=({_HEX}{{32}})\.){_A}{{16}}|(?<=(pat{_A}{{14}})\.){_HEX}{{64}}"
+    rf"|(?:(?<=([MNO]{_A}{{25}})\.{_B}{{6}}\.)|(?<=([MNO]{_A}{{23}})\.{_B}{{6}}\.))"
+    rf"{_B}{{27,40}})(?!{_A})"
+)
 
 RULES = [
     # Models. "sk-" covers OpenAI, Anthropic, DeepSeek, DashScope, Moonshot, OpenRouter, Langfuse and more.
@@ -116,9 +129,9 @@ RULES = [
     shape("token", "pat_ sat_", f"{_RANDOM}{_A}{{64}}"),  # Coze
     shape("token", "AstraCS:", f"{_A}{{20,}}:{_HEX}{{64}}"),
     # Clouds.
-    shape("api_key", "AKIA ASIA ABIA", f"[A-Z0-9]{{16}}(?!{_A})"),
-    shape("api_key", "LTAI", f"{_A}{{12,26}}(?!{_A})"),
-    shape("api_key", "AKID AKLT", f"{_B}{{28,}}"),
+    shape("api_key", "AKIA ASIA ABIA", f"[A-Z0-9]{{16}}(?!{_A})", is_key_id=True),
+    shape("api_key", "LTAI", f"{_A}{{12,26}}(?!{_A})", is_key_id=True),
+    shape("api_key", "AKID AKLT", f"{_B}{{28,}}", is_key_id=True),
     shape("token", "IQoJb3JpZ2lu FwoGZXIvYXdz", "[A-Za-z0-9+/%]{40,}=*"),
     shape("token", "ya29. 1//0", "[A-Za-z0-9_.-]{30,}(?<![.])"),
     shape("secret", "GOCSPX-", f"{_B}{{24,}}"),
@@ -167,8 +180,8 @@ RULES = [
     shape("token", "EAAA", f"{_B}{{60}}(?![+=]|{_B})"),  # Square
     shape("token", "sl.", rf"(?:u\.)?{_B}{{130,}}"),  # Dropbox
     shape("api_key", "re_", f"{_A}{{8}}_{_RANDOM}{_A}{{24}}(?!{_B})"),  # Resend
-    shape("api_key", "SK", f"{_HEX}{{32}}(?!{_A})", [f"sk{digit}" for digit in "0abcdef"]),  # Twilio
-    shape("secret", "SEC", f"{_HEX}{{64}}(?!{_A})", [f"sec{digit}" for digit in "0abcdef"]),  # DingTalk
+    shape("api_key", "SK", f"{_HEX}{{32}}(?!{_A})", [Clue(f"SK{_HEX}", 3)]),  # Twilio
+    shape("secret", "SEC", f"{_HEX}{{64}}(?!{_A})", [Clue(f"SEC{_HEX}", 4)]),  # DingTalk
     shape("secret", "xsmtpsib- FLWSECK- FLWSECK_TEST- access_token$production$", r"[\w$-]{32,}"),
     _ending("token", "!AQ !AR", r"!A[QR][\w.]{80,}(?<![.])", f"00D{_A}{{12}}"),  # Salesforce
     shape("token", "ntn_", f"{_A}{{40,}}"),
@@ -182,6 +195,7 @@ RULES = [
         r"(?:hooks.slack.com/\w+|/api/webhooks/\d+|/bot/v2/hook)/(?P<value>[\w/-]{20,})",
         _after_prefix,
     ),
+    Rule([Clue(rf"(?:{_HEX}{{32}}|pat{_A}{{14}}|{_A}{{24}}\.{_B}{{6}})\.", 1)], _AROUND_A_DOT, _around_a_dot),
     # Formats.
     shape("jwt", "eyJ", rf"{_B}{{8,2000}}+=*(?:\.{_B}*\.{_B}+\.{_B}+\.{_B}+|\.{_B}{{2,}}=*(?:\.{_B}+)?)"),
     shape("private_key", "AGE-SECRET-KEY-1", "[A-Z0-9]{50,}"),
@@ -190,18 +204,3 @@ RULES = [
     Rule(["-----BEGIN"], "-----BEGIN[A-Z0-9 ]{0,20} PRIVATE KEY(?: BLOCK)?-----", _private_key),
     Rule(["-----END"], "-----END[A-Z0-9 ]{0,20} PRIVATE KEY(?: BLOCK)?-----", _end_of_private_key),
 ]
-
-_AROUND_A_DOT = Regex(
-    rf"\.(?={_B}{{16}})(?:(?<=({_HEX}{{32}})\.){_A}{{16}}|(?<=(pat{_A}{{14}})\.){_HEX}{{64}}"
-    rf"|(?:(?<=([MNO]{_A}{{25}})\.{_B}{{6}}\.)|(?<=([MNO]{_A}{{23}})\.{_B}{{6}}\.))"
-    rf"{_B}{{27,40}})(?!{_A})"
-)
-
-
-def without_clue(text: str) -> list[Span]:
-    """Zhipu's, Airtable's and Discord's keys have no fixed text that is rarer than a dot."""
-    spans = []
-    for key in _AROUND_A_DOT.compiled.finditer(text):
-        group = key.lastindex or 0
-        spans.append((key.start(group), key.end(), "api_key" if group <= 2 else "token"))
-    return spans

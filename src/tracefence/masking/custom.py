@@ -120,7 +120,7 @@ def _values(tie: re.Match[str]) -> Iterable[tuple[int, int]]:
 def _leaves(text: str, position: int) -> Iterable[tuple[int, int]]:
     """The strings and numbers, but not the keys, of the JSON or Python container at `position`."""
     depth = 0
-    for part in _CONTAINER_PART.compiled.finditer(text, position):
+    for part in _CONTAINER_PART.finditer(text, position):
         if part[0] in "[]{}":
             depth += 1 if part[0] in "[{" else -1
             if not depth:

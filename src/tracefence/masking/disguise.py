@@ -15,7 +15,7 @@ NARROW = (
 )
 # Where this matches, the scanner starts again on the narrowed text.
 DISGUISE = Rule(
-    [*"０１２３４５６７８９＠＋", "（000）", "（0000）", "0–0"],
+    [*"０１２３４５６７８９＠＋", "（000）", "（0000）", *(f"0{gap}0" for gap in _SPACES + _DASHES)],
     rf"[０-９＠]|（\d{{3,4}}）|＋\d|\d[{_SPACES}{_DASHES}]\d",
     lambda match, _: match.end(),
 )
@@ -27,11 +27,11 @@ _ESCAPES = Regex(rf"\\(\\?){_NOT_ASCII}(?:\\\1{_NOT_ASCII})*+")  # twice escaped
 
 def narrowed(text: str) -> str:
     """The result is as long as `text`, so that a span found in one fits the other."""
-    return _DISGUISED.compiled.sub(lambda run: run[0].translate(NARROW), text)
+    return _DISGUISED.sub(lambda run: run[0].translate(NARROW), text)
 
 
 def unescaped(text: str) -> str:
-    return _ESCAPES.compiled.sub(_decoded, text)
+    return _ESCAPES.sub(_decoded, text)
 
 
 def find_unescaped(text: str, find: Callable[[str], list[Span]]) -> list[Span]:
@@ -63,7 +63,7 @@ def _places_by_count(plain: str, edges: list[int]) -> Iterator[tuple[int, int]]:
 
 
 def _places_by_runs(text: str, edges: list[int]) -> Iterator[tuple[int, int]]:
-    runs, saved = _ESCAPES.compiled.finditer(text), 0
+    runs, saved = _ESCAPES.finditer(text), 0
     run = next(runs, None)
     for edge in edges:
         inside = 0

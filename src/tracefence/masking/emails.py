@@ -5,7 +5,8 @@ import re
 from tracefence.masking.rule import ALPHANUMERIC, Regex, Rule, Span, run_start
 
 _ACCENTED = "".join(map(chr, range(0xC0, 0x180))).replace("×", "").replace("÷", "")
-_LOCAL = ALPHANUMERIC + "._+-" + _ACCENTED
+_PLAIN = ALPHANUMERIC + "._+-"
+_LOCAL = _PLAIN + _ACCENTED
 _FILE_TYPES = frozenset(
     ["png", "jpg", "jpeg", "gif", "svg", "webp", "js", "ts", "css", "json", "py", "txt", "service", "tgz"]
 )
@@ -17,17 +18,20 @@ _CHINESE_NAME = Regex(r"(?<![\u4e00-\u9fff])[\u4e00-\u9fff]{1,4}$")
 
 def _address(match: re.Match[str], spans: list[Span]) -> int:
     text, (at, end) = match.string, match.span()
-    in_url = spans and spans[-1][0] < at <= spans[-1][1] and spans[-1][2] in _IN_URLS
-    if in_url or match["top"].lower() in _FILE_TYPES:
+    if match["top"].lower() in _FILE_TYPES or text.startswith((":/", ":~"), end):
         return end
-    start = run_start(text, at, _LOCAL, 128)
+    if spans and spans[-1][1] >= at > spans[-1][0] and spans[-1][2] in _IN_URLS:
+        return end
+    start = run_start(text, at, _PLAIN, 128)
+    if "\xc0" <= text[start - 1] < "\u0180":  # the longer list takes twice as long
+        start = run_start(text, at, _LOCAL, 128)
     if text[start - 1] in "'Bb" and (joint := _JOINT.search(text, max(start - 3, 0), start)):
         start = run_start(text, joint.start(), _LOCAL, 32)
     while start < at and text[start] in ".+-":
         start += 1
     if start == at and (name := _CHINESE_NAME.search(text, max(at - 5, 0), at)):
         start = name.start()
-    if start >= at or text[start:at] == "git" or text.startswith((":/", ":~"), end):
+    if start >= at or text[start:at] == "git":
         return end
     if not (text[start - 1] in "/ " and _is_login(text[max(start - 40, 0) : start])):
         spans.append((start, end, "email"))

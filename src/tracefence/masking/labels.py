@@ -84,13 +84,15 @@ def _value(tie: re.Match[str], position: int, name: str, field: Field) -> Span |
 
 
 _NAME = r"(?P<name>[A-Za-z][\w-]{1,40}+|[^\x00-\x7f]{2,5}?(?<=[码碼令钥鑰牌证词ド호]))"
+# Frequent in code, and never a label. A name that goes on from one of these has a later clue.
+_IN_CODE = r"keyw|KeyErr|[Tt]okeniz|pass\n\s*+(?![Vv\"'P])"
 _VALUE_FIRST = (
     r"""(.)value\1: ?\1(?P<value>[^"'\n]{1,500}+)\1, ?\1(?:name|key)\1: ?\1(?P<name>[\w.-]{1,60})\1"""
 )
 RULES = [
     Rule(
         clues_of(CREDENTIAL_KINDS),
-        rf"[_\"]?(?!keyw){_NAME}(?![.)]){TIE}",
+        rf"[_\"]?(?!{_IN_CODE}){_NAME}(?![.)]){TIE}",
         _credential,
         label=True,
     ),

@@ -82,6 +82,7 @@ _TO_NUMBER = (
     r"""(?i:[ \t"'\\:=#.,>|\[\]：，（）\u3000-]|\*(?!\*\*\*)|[()](?![\d+])"""
     rf"|\b(?:{_FILLER})\b|号码?|號碼?|{CHINESE_VERB}){{0,14}}+"
 )
+_MOBILE_ALONE = r"""1[3-9]\d{9}(?:\\?["']|[，。；\n]| [^\d(o/])"""
 _CLUES = clues_of(PERSONAL_KINDS)
 _CHINESE_LABELS = "|".join(clue for clue in _CLUES if not clue[0].isascii())
 RULES = [
@@ -93,12 +94,13 @@ RULES = [
     ),
     Rule(
         _CLUES,
+        # Most labels have no number near them, or a mobile number by itself, which is left to its shape.
+        rf"(?=\D{{0,120}}+\d)(?![a-z]{{0,12}}+[^\w(+]{{1,8}}+{_MOBILE_ALONE})"
         rf"(?P<name>{_CHINESE_LABELS}"
         r"|(?i:[a-z]{2,24}+(?:[_-][a-z]{1,16}+){0,4}+(?:\d(?!\d))?+"
         r"(?:(?:'s)? (?:numbers?|no|id|card|code|security|file|licen[sc]e)\b){0,2}+)码?)"
-        # A mobile number by itself is left to its shape.
         rf"{_TO_NUMBER}(?=(?:[A-Z]{{2}} |[A-Za-z(+]{{0,3}})\d[\d ().A-Z/-]{{2}})"
-        r"""(?!(?<![A-Za-z])1[3-9]\d{9}(?:\\?["']|[，。；\n]| [^\d(o/]))""",
+        rf"(?!(?<![A-Za-z]){_MOBILE_ALONE})",
         _after_label,
     ),
     Rule(

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable
-from operator import itemgetter
 from typing import Any
 
 from tracefence.masking import scanner
@@ -102,7 +101,7 @@ class Masker:
         masked, kinds = self._replace(text, spans, fields)
         # A value that ran into its neighbour hid where that one starts or ends. Its mask does not.
         for _ in range(_MOST_PASSES):
-            if len(text) > SHORT and not any(_touches_neighbour(text, start, end) for start, end, _ in spans):
+            if len(text) > SHORT and not _touch_neighbours(text, spans):
                 break
             text, spans = masked, scanner.find(masked)
             masked, more = self._replace(text, spans, {})
@@ -114,7 +113,11 @@ class Masker:
     def mask(self, kind: str, value: str) -> str:
         """What stands in for `value`."""
         value = canonical(kind, value)
-        return partial(kind, value) if self._partial else f"[{kind}:{self._tag(value)}]"
+        if self._partial:
+            return partial(kind, value)
+        tag = self._hash.copy()
+        tag.update(value.encode("utf-8", "surrogatepass"))
+        return f"[{kind}:{tag.hexdigest()}]"
 
     def kind_by_shape(self, value: str) -> str | None:
         """The kind of `value` if a rule knows the whole of it, so that it gets one mask everywhere."""
@@ -137,13 +140,10 @@ class Masker:
         needles = [self.text(bare if shape else value)[0]]
         needles += [mask for kind in kinds if (mask := self.mask(kind, bare)).strip("*")]
         if bare and not self._partial:
-            needles += [f":{self._tag(canonical(kind, bare))}]" for kind in (*kinds, shape or SENSITIVE)]
+            needles += [
+                self.mask(kind, bare).removeprefix(f"[{kind}") for kind in (*kinds, shape or SENSITIVE)
+            ]
         return list(dict.fromkeys(needles))
-
-    def _tag(self, value: str) -> str:
-        tag = self._hash.copy()
-        tag.update(value.encode("utf-8", "surrogatepass"))
-        return tag.hexdigest()
 
     def _replace(self, text: str, spans: list[Span], fields: dict[tuple[int, int], str]) -> Masked:
         if self.custom.allowed:
@@ -151,60 +151,65 @@ class Masker:
         pieces: list[str] = []
         kinds = set()
         position = 0
-        for start, end, kind in _merged(_with_earlier_masks(text, spans)):
-            is_head_of_partial_mask = end - start <= 8 and text.startswith("****", end)
-            if not kind or is_head_of_partial_mask:
+        for start, end, kind in _merged_with_earlier_masks(text, spans):
+            if not kind or (end - start <= 8 and text.startswith("****", end)):  # part of a mask already
                 continue
             value = text[start:end]
             mask = self.mask(kind, value)
             if fields and (name := fields.get((start, end))):
                 mask = str(self.custom.apply(name, value, mask.__str__))
-            if value.isdigit() and text[end : end + 1] in ",}\n":
+            if text[end : end + 1] in ",}\n" and value.isdigit():
                 mask = _quoted_if_json(mask, text, start)
             pieces += (text[position:start], mask)
             kinds.add(kind)
             position = end
-        return ("".join([*pieces, text[position:]]), frozenset(kinds)) if kinds else (text, _NO_KINDS)
+        if not kinds:
+            return text, _NO_KINDS
+        pieces.append(text[position:])
+        return "".join(pieces), frozenset(kinds)
 
 
 # Where two rules find the same span, a shape knows its kind better than a label does.
-_VAGUE_KINDS = {"": -1, "token": 1, "secret": 2, "password": 2, "cookie": 2, "account": 2, SENSITIVE: 3}
+_VAGUENESS = {"": -1, "token": 1, "secret": 2, "password": 2, "cookie": 2, "account": 2, SENSITIVE: 3}
 
 
-def _with_earlier_masks(text: str, spans: list[Span]) -> list[Span]:
+def _merged_with_earlier_masks(text: str, spans: list[Span]) -> list[Span]:
     """Masks that are there already take part, with no kind, so that nothing is found inside them."""
-    if not spans:
-        return spans
-    start, end = max(min(spans)[0] - _LONGEST_MASK, 0), max(map(itemgetter(1), spans)) + _LONGEST_MASK
-    if text.find("[", start, end) < 0:
-        return spans
-    return [(*mask.span(), "") for mask in MASK.finditer(text, start, end)] + spans
+    merged = _merged(spans) if len(spans) > 1 else spans
+    if merged:
+        start, end = merged[0][0] - _LONGEST_MASK, merged[-1][1]
+        if "[" in text[start if start > 0 else 0 : end]:
+            masks = [(*mask.span(), "") for mask in MASK.finditer(text, start, end + _LONGEST_MASK)]
+            return _merged(masks + spans) if masks else merged
+    return merged
 
 
 def _merged(spans: list[Span]) -> list[Span]:
     """The spans in order, with those that overlap joined."""
-    if len(spans) < 2:
-        return spans
     merged: list[Span] = []
     reach = 0
     for span in sorted(spans):
         start, end, kind = span
         if start >= reach:
             merged.append(span)
-        else:
-            first, _, first_kind = merged[-1]
-            if end > reach:
-                merged[-1] = (first, end, kind if start == first else first_kind or kind)
-            elif (start, end) == (first, reach) and _VAGUE_KINDS.get(kind, 0) < _VAGUE_KINDS.get(
-                first_kind, 0
-            ):
-                merged[-1] = span
-        reach = max(reach, end)
+            reach = end
+            continue
+        first, _, first_kind = merged[-1]
+        if end > reach:
+            merged[-1] = (first, end, kind if start == first else first_kind or kind)
+            reach = end
+        elif (start, end) == (first, reach) and _VAGUENESS.get(kind, 0) < _VAGUENESS.get(first_kind, 0):
+            merged[-1] = span
     return merged
 
 
-def _touches_neighbour(text: str, start: int, end: int) -> bool:
-    return bool(_NEIGHBOUR_AFTER.match(text, end) or _NEIGHBOUR_BEFORE.match(text, start))
+def _touch_neighbours(text: str, spans: list[Span]) -> bool:
+    for start, end, _ in spans:
+        if text[end : end + 1] not in "\n," and _NEIGHBOUR_AFTER.match(text, end):
+            return True
+        if text[start - 1] != " " and _NEIGHBOUR_BEFORE.match(text, start):
+            return True
+    return False
 
 
 def _quoted_if_json(mask: str, text: str, start: int) -> str:

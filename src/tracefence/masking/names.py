@@ -164,7 +164,7 @@ def clues_of(kinds: frozenset[str]) -> list[str]:
 
 def words(name: str) -> str:
     """`name` as lower-case words, so that apiKey, API_KEY and x-api-key can be compared."""
-    return " ".join(_WORD.compiled.findall(name)).lower()
+    return " ".join(_WORD.findall(name)).lower()
 
 
 @functools.lru_cache(maxsize=2048)

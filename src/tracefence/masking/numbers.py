@@ -2,7 +2,9 @@
 
 import functools
 import re
+from string import digits
 
+from tracefence.masking.clues import Clue
 from tracefence.masking.names import REFERENCE_NAME
 from tracefence.masking.rule import ALPHANUMERIC, Regex, Rule, Span, run_start, starts_word
 
@@ -65,20 +67,22 @@ def _stands_alone(text: str, start: int, number: str) -> bool:
     """Whether a number is more than the tail of a hash or a decimal, and is not said to be something else."""
     if number.endswith("0000000") and _UNIT.match(text, start + len(number)):
         return False
-    if not start:
-        return True
-    if text.endswith("****", 0, start):  # the tail of a partial mask
-        return False
-    if number[0] != "(" and not starts_word(text, start):
-        return text[max(start - 6, 0) : start].lower().endswith(_GLUED_LABELS)
-    if text[start - 1] in ".-" and text[start - 2 : start - 1].isdigit():
-        return text[start - 1] == "-" and len(number) == 11  # a date or a serial number, then a mobile
-    return number[0] in "+(" or not _follows_reference(text[max(start - 24, 0) : start])
+    before = text[start - 24 if start > 24 else 0 : start]
+    if before[-1:] not in ' "':
+        if before.endswith("****"):  # the tail of a partial mask
+            return False
+        if number[0] != "(" and not starts_word(text, start):
+            return before.lower().endswith(_GLUED_LABELS)
+        if before[-1] in ".-" and before[-2:-1].isdigit():
+            return before[-1] == "-" and len(number) == 11  # a date or a serial number, then a mobile
+    return number[0] in "+(" or not _follows_reference(before)
 
 
 def _follows_reference(before: str) -> bool:
     before = before.removesuffix(" is ").rstrip(" \t\"'\\:=#：是为/._-")
-    return _is_reference(before[len(before.rstrip(_NAME_CHARACTERS)) :] or before[-4:])
+    if before[-1:].isascii():
+        return _is_reference(before[len(before.rstrip(_NAME_CHARACTERS)) :])
+    return before[-1] in "额号戳" and _is_reference(before[-4:])
 
 
 @functools.lru_cache(maxsize=1024)
@@ -97,11 +101,11 @@ def _confirmed_length(kind: str, number: str) -> int:
     return len(number)
 
 
-def is_card(digits: str) -> bool:
+def is_card(number: str) -> bool:
     """Luhn's check alone would accept a tenth of all numbers, so the network's prefix and length count."""
-    if not _NETWORKS.fullmatch(digits):
+    if not _NETWORKS.fullmatch(number):
         return False
-    checked = digits[-1::-2] + digits[-2::-2].translate(_DOUBLED)
+    checked = number[-1::-2] + number[-2::-2].translate(_DOUBLED)
     return (sum(checked.encode()) - ord("0") * len(checked)) % 10 == 0
 
 
@@ -154,21 +158,19 @@ _GROUPINGS = ["000 0000", "00 0000 0000", "0000 000 000", "00 00 00 00 00", "000
 def _long_number(match: re.Match[str], spans: list[Span]) -> int:
     """The commonest case, a mobile number by itself, is spared the search of its surroundings."""
     text, (start, end) = match.string, match.span()
-    if end - start != 11 or not _BY_ITSELF.match(text, start):
-        return _numbers(match, spans)
-    if _stands_alone(text, start, match[0]):
-        spans.append((start, end, "phone"))
-    return end
+    if match["by_itself"]:
+        if _stands_alone(text, start, match[0]):
+            spans.append((start, end, "phone"))
+        return end
+    start = max(start - 8, 0)
+    number = _LONG_NUMBER.match(text, start + len(text[start:end].rstrip(digits)))
+    return _numbers(number, spans) if number else end
 
 
-_BY_ITSELF = Regex(r"(?<![\d().+-])(?<![\d ().+-] )\d{11}(?![\w-]|[ .][\d ().+-])")
-# Most long numbers are timestamps and ids, which the pattern turns away at once.
-LONG_NUMBER = Rule(
-    ["0" * 11],
-    rf"(?:0086|86)?1[3-9]\d{{9}}(?!\d)|(?=\d{{14}})(?:{_ID_NUMBER}|{_CARD})(?!\d)"
-    r"|(?<=[%ua-fA-F])(?:(?<=%)|(?<=\\u)|(?<=\\u.)|(?<=\\u..)|(?<=\\u...))",
-    _long_number,
-)
+_BY_ITSELF = r"(?<![\d().+-])(?<![\d ().+-] )1[3-9]\d{9}(?![\w-]|[ .][\d ().+-])"
+_LONG_NUMBER = Regex(rf"(?:0086|86)?1[3-9]\d{{9}}(?!\d)|(?=\d{{14}})(?:{_ID_NUMBER}|{_CARD})(?!\d)")
+# The last 11 digits. Most long numbers are timestamps and ids, which their length or first digits rule out.
+_LONG_NUMBER_CLUE = Clue(r"(?:^|\D)(?:\d{11}|861\d{10}|(?:[3-8]\d|2[1-7]|1[1-5]|00)\d{12,17})\D", 12)
 
 
 def _hong_kong_id(match: re.Match[str], spans: list[Span]) -> int:
@@ -179,13 +181,15 @@ def _hong_kong_id(match: re.Match[str], spans: list[Span]) -> int:
 
 
 RULES = [
+    Rule([_LONG_NUMBER_CLUE], rf"(?P<by_itself>{_BY_ITSELF})|\d{{11}}", _long_number),
+    Rule([Clue(r"(?:%|\\u[0-9a-fA-F]{0,3})\d{11}", 11)], "", _numbers),  # the first digits are an escape's
     Rule(["000000(0)", "000000(a)"], r"(?<=[A-Z])\d{6}\([\dA]\)", _hong_kong_id),
     Rule(
         [
             *(grouping.replace(" ", gap) for grouping in _GROUPINGS for gap in " -"),
             *["000.000.0000", "000.0000.0000", "00.00.00.00.00", "0000  0000", "000-00-0000"],
             *["0) 000", "0)000", "0)-000", "+00000", "+0 0", "+00 ", "+000 ", "+0-0", "+00-", "+000-"],
-            *["+0 (", "+0(", "+00(", "+0.000.", "+00.0", "+00)", "+0)", "+000)"],
+            *["+0 (", "+0(", "+00(", "+0.000.", "+00.0", "+00)", "(+0)", "(+000)"],
         ],
         # Not in a UUID.
         r"(?![\d-]{4,16}+[a-f][0-9a-f]{0,3}+-[0-9a-f]{4}|[\d-]{4,26}+[a-f][0-9a-f]{4})",

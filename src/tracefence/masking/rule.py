@@ -3,6 +3,9 @@
 import re
 from collections.abc import Callable, Iterable
 from string import ascii_letters, digits
+from typing import TYPE_CHECKING, Any
+
+from tracefence.masking.clues import Clue
 
 Span = tuple[int, int, str]  # start, end, kind
 Reader = Callable[[re.Match[str], list[Span]], int]
@@ -11,40 +14,44 @@ ALPHANUMERIC = ascii_letters + digits
 QUOTE = r"""(?:\\{0,7}["'`]|&quot;|&#39;)"""  # also in HTML, and in JSON that is itself inside a string
 
 
+class _OnFirstUse:
+    """Not `cached_property`: on Python 3.11 it takes a lock, which a forked child may inherit held."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, regex: "Regex", owner: type) -> Any:
+        method = getattr(re.compile(regex.source, re.ASCII), self._name)
+        setattr(regex, self._name, method)
+        return method
+
+
 class Regex:
     """A pattern that is compiled on first use. Compiling them all would cost a tenth of a second."""
 
-    compiled: re.Pattern[str]
-    match: Callable[..., re.Match[str] | None]
-    fullmatch: Callable[..., re.Match[str] | None]
-    search: Callable[..., re.Match[str] | None]
+    if TYPE_CHECKING:
+        _pattern = re.compile("")
+        match, fullmatch, search = _pattern.match, _pattern.fullmatch, _pattern.search
+        findall, finditer, split, sub = _pattern.findall, _pattern.finditer, _pattern.split, _pattern.sub
+    else:
+        match, fullmatch, search, findall, finditer, split, sub = (_OnFirstUse() for _ in range(7))
 
     def __init__(self, source: str) -> None:
-        self._source = source
-
-    def __getattr__(self, name: str) -> object:
-        """Not `cached_property`: on Python 3.11 it takes a lock, which a forked child may inherit held."""
-        if name not in Regex.__annotations__:
-            raise AttributeError(name)
-        compiled = re.compile(self._source, re.ASCII)
-        self.compiled, self.match = compiled, compiled.match
-        self.fullmatch, self.search = compiled.fullmatch, compiled.search
-        return getattr(self, name)
+        self.source = source
 
 
 class Rule(Regex):
     """A pattern that is tried only where one of its clues starts.
 
-    A clue is literal text in which case does not count and 0 stands for any digit. In a clue that has
-    some ASCII, any other character stands for all such. `read` adds what it finds at a match to the spans,
-    and returns the position up to which the rule need not be tried again.
+    A clue that is plain text stands for all that is `like` it. `read` adds what it finds at a match to the
+    spans, and returns the position up to which the rule need not be tried again.
 
     A `label` ends where its value starts. It is read last, and only if no other rule has found that value.
     """
 
-    def __init__(self, clues: Iterable[str], pattern: str, read: Reader, label: bool = False) -> None:
+    def __init__(self, clues: Iterable[str | Clue], pattern: str, read: Reader, label: bool = False) -> None:
         super().__init__(pattern)
-        self.clues = tuple(clues)
+        self.clues = clues
         self.read = read
         self.label = label
 

@@ -29,8 +29,8 @@ _PLACEHOLDER = Regex(
     r"|none|null|nil|undefined|true|false|yes|no|on|off|n/a|empty|unset|redacted|hidden|masked"
     r"|required|optional|missing|invalid|incorrect|expired|unknown|todo|tbd|placeholder|str|string\??"
 )
-_NUMBERED = Regex(r"(?=[A-Za-z0-9])\D*+\d")
-_ELIDED = Regex(r"[xX]{3}|\*{3}|\.{3}|[…•]")
+# Most secrets have a digit and nothing left out, and so are spared the long pattern above.
+_PLAINLY_REAL = Regex(r"(?=[A-Za-z0-9])(?=\D*+\d)(?:[^xX*.…•]++|(?![xX]{3}|\*{3}|\.{3})[xX*.])*+")
 _PARTS = Regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _WORDS = Regex(r"[_.:/-]*[A-Za-z]{1,80}(?:(?:[-_./' ]|, |__)+(?:[A-Za-z]{1,80}|v\d))*[_.!?:]*")
 _UNPRONOUNCEABLE = Regex(r"(?i)[b-df-hj-np-tv-xz]{6}|[a-z]{25}")
@@ -99,9 +99,7 @@ def is_remark(value: str) -> bool:
 
 def is_placeholder(value: str) -> bool:
     """Whether `value` is empty, already masked, or only says where a secret would go."""
-    if _NUMBERED.match(value) and not _ELIDED.search(
-        value
-    ):  # most secrets, which are spared the long pattern
+    if _PLAINLY_REAL.fullmatch(value):
         return False
     return not value.strip() or is_mask(value) or (len(value) < 200 and bool(_PLACEHOLDER.fullmatch(value)))
 
@@ -110,8 +108,8 @@ def is_words(value: str) -> bool:
     """Whether `value` reads as words, in a sentence or in an identifier of any style."""
     if len(value) > 300 or not _WORDS.fullmatch(value):
         return False
-    parts = _PARTS.compiled.findall(value)
-    if len(parts) > 2 and len(_ODD_CAPITALS.compiled.findall(value)) * 3 >= len(parts):
+    parts = _PARTS.findall(value)
+    if len(parts) > 2 and len(_ODD_CAPITALS.findall(value)) * 3 >= len(parts):
         return False
     return not _UNPRONOUNCEABLE.search(" ".join(parts))
 
@@ -162,7 +160,7 @@ def may_be_a_noun(value: str) -> bool:
 
 def is_name_of_secret(value: str) -> bool:
     """Whether `value` is what a program calls a secret, such as ed25519.PrivateKey."""
-    return bool(_NAME_OF_A_SECRET.fullmatch(value)) and is_words(_DIGITS.compiled.sub("", value))
+    return bool(_NAME_OF_A_SECRET.fullmatch(value)) and is_words(_DIGITS.sub("", value))
 
 
 def scheme_length(value: str) -> int:
@@ -174,7 +172,7 @@ def _looks_random(value: str) -> bool:
     """Random text falls into many short runs of letters and digits; a name falls into a few long ones."""
     if not _TOKEN.fullmatch(value) or is_words(value):
         return False
-    parts = _PARTS.compiled.findall(value)
+    parts = _PARTS.findall(value)
     words = sum(len(part) for part in parts if len(part) > 3 and not part.isdigit())
     if value.isalnum():
         return not value.isdigit() and (len(parts) > 4 or words < 0.6 * len(value) or len(parts) == 1)

@@ -1,0 +1,70 @@
+"""One fast pass over a text, which finds the places where a rule is worth trying."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import hyperscan
+
+Hit = tuple[int, int]  # where a clue starts, and its number
+
+
+class Clue(NamedTuple):
+    """`pattern` is Hyperscan's, over UTF-8. A rule is tried `width` bytes before the end of each match."""
+
+    pattern: str
+    width: int
+
+
+def exactly(text: str) -> Clue:
+    return Clue(re.escape(text), len(text.encode()))
+
+
+def like(text: str) -> Clue:
+    """`text` in any case and with any digits. A non-ASCII end of an ASCII text stands for any such."""
+    if text[0].isascii() and not text[-1].isascii():
+        head = like(text[:-1])
+        return Clue(rf"{head.pattern}[\xc0-\xff]", head.width + 1)
+    pattern, width = exactly(text.lower())
+    return Clue("(?i)" + re.sub("[0-9]", r"\\d", pattern), width)
+
+
+class ClueFinder:
+    def __init__(self, clues: Sequence[Clue]) -> None:
+        widths = [clue.width for clue in clues]
+
+        def note(number: int, _start: int, end: int, _flags: int, hits: Any) -> None:
+            hits.append((end - widths[number], number))
+
+        self._note = note
+        self._database = hyperscan.Database()
+        # Asking where one match starts halves the compiling: Hyperscan then builds no engine for tiny texts.
+        flags = [hyperscan.HS_FLAG_SOM_LEFTMOST] + [0] * (len(clues) - 1)
+        self._database.compile(
+            [clue.pattern.encode() for clue in clues], list(range(len(clues))), flags=flags
+        )
+        # Each scan needs its own. A pool serves threads, signal handlers and forks alike.
+        self._idle_scratches: list[hyperscan.Scratch] = []
+
+    def find(self, text: str) -> list[Hit]:
+        """The clues in order. They may overlap: "rootPassword" holds "otp"."""
+        data = text.encode("utf-8", "replace") + b"\0"  # a clue may ask what follows it
+        try:
+            scratch = self._idle_scratches.pop()
+        except IndexError:
+            scratch = hyperscan.Scratch(self._database)
+        hits: list[Hit] = []
+        self._database.scan(data, self._note, 0, hits, scratch)
+        self._idle_scratches.append(scratch)
+        hits.sort()
+        return hits if not hits or text.isascii() else _in_characters(hits, data)
+
+
+def _in_characters(hits: list[Hit], data: bytes) -> list[Hit]:
+    converted = []
+    position = last = 0
+    for start, number in hits:
+        position += len(data[last:start].decode())
+        last = start
+        converted.append((position, number))
+    return converted
