@@ -13,7 +13,7 @@ from tracefence.errors import TracefenceError, TraceNotFound
 from tracefence.log import Log, open_log
 from tracefence.recorder import current
 from tracefence.replaying import ReplayError, files
-from tracefence.replaying.from_traces import recording_of
+from tracefence.replaying.from_traces import pool_contents, recording_of
 from tracefence.replaying.new_runs import NewRuns
 from tracefence.replaying.plan import Plan, Step
 from tracefence.replaying.player import Player
@@ -66,11 +66,14 @@ class Replay:
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         __tracebackhide__ = True  # for pytest
         self._exits.close()
-        if failure := self._verdict(error):
+        if failure := self.verdict(error):
             raise failure.with_traceback(None) from failure.__cause__
 
-    def _verdict(self, error: BaseException | None) -> TracefenceError | None:
-        """An error of the agent's own is the better explanation of calls that went unused."""
+    def verdict(self, error: BaseException | None) -> TracefenceError | None:
+        """Why the replay fails if the program ends now, with `error` or without.
+
+        An error of the program's own is the better explanation of calls that went unused.
+        """
         player = self._stage.player
         if error is None or (isinstance(error, SystemExit) and not error.code):
             player.finish()
@@ -124,8 +127,7 @@ def traces_of(runs: NewRuns) -> list[Trace]:
         for log in logs.values():
             log.source.refresh()
         traces = [logs[folder].load(trace_id) for folder, trace_id in found]
-        for trace in traces:
-            list(trace.contents.lines_named_by([event.full for event in trace.events], set()))
+        pool_contents(traces)
     return [trace for trace in traces if trace.events]
 
 
@@ -145,7 +147,9 @@ def _latest(log: Log) -> Trace:
 def _runs(log: Log, session: str | None) -> list[Trace]:
     log.require_runs()
     if not (traces := list(log.traces(oldest_first=True, session=session))):
-        raise TraceNotFound(f"No run in {log.source.location} is of the session {session!r}.")
+        raise TraceNotFound(
+            f"No run in {log.source.location} is of the session {session!r}. `tracefence ls` shows each run's."
+        )
     return traces
 
 

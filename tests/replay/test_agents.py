@@ -3,6 +3,7 @@
 import asyncio
 import multiprocessing
 import os
+import shutil
 import threading
 import time
 from itertools import product
@@ -275,6 +276,22 @@ def test_a_session_replays_again_and_again_and_stays_as_it_was():
     assert len(list(tracefence.open_log().traces(session="chat"))) == 2
     with pytest.raises(ReplayMismatch, match="replay its whole session"), tracefence.replay(sources[1]):
         answer(agent(), "b")
+
+
+def test_the_turns_of_a_conversation_share_its_history_and_outlast_their_log():
+    def run():
+        built = agent(["One.", "Two.", "Three."], checkpointer=InMemorySaver())
+        return [answer(built, text * 500, configurable={"thread_id": "chat"}) for text in "abc"]
+
+    recorded(run)
+    with tracefence.replay(session="chat") as replay:
+        run()
+    traces = replay.traces
+    shutil.rmtree(".tracefence")
+
+    first, _, last = (trace.of_kind("llm")[0].input for trace in traces)
+    assert [message["content"][0] for message in last] == list("BaObTc")
+    assert first[1] is last[1]
 
 
 def test_several_runs_under_one_upstream_id_do_not_add_to_their_source():

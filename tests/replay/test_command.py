@@ -91,3 +91,13 @@ def test_what_cannot_be_done_exits_2_with_the_cause(trace_id, arguments, message
     Path("package.json").write_text("{}")
 
     assert message in cli("replay", *arguments, status=2).stderr
+
+
+def test_a_script_that_fails_before_its_calls_is_not_said_to_have_parted(trace_id):
+    Path("broken.py").write_text("raise KeyError('OPENAI_API_KEY')")
+    Path("gives_up.py").write_text("raise SystemExit(3)")
+    Path("idle.py").write_text("")
+
+    assert command("replay", "broken.py", status=1).stderr.endswith("KeyError: 'OPENAI_API_KEY'\n")
+    assert command("replay", "gives_up.py", status=3).stderr == ""
+    assert "1 call went unused" in command("replay", "idle.py", status=1).stderr

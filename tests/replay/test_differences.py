@@ -269,3 +269,19 @@ def test_a_recording_without_full_values_is_refused_with_the_reason(settings, qu
 
     with pytest.raises(ReplayError, match=f"step 2 .*{reason}"):
         tracefence.replay(trace)
+
+
+@pytest.mark.parametrize(("session", "advice"), [("chat", "whole session, 'chat'"), (None, "an export")])
+def test_a_program_of_several_runs_is_told_that_one_was_replayed(session, advice):
+    def run():
+        with tracefence.context(session_id=session):
+            return [answer(agent(["Yes."]), question) for question in ("First?", "Second?")]
+
+    recorded(run)
+
+    for trace in list(tracefence.open_log().traces()):
+        assert advice in str(mismatch(trace, run))
+
+
+def test_a_changed_prompt_is_not_taken_for_another_run(trace):
+    assert "one run" not in str(mismatch(trace, lambda: answer(agent(system_prompt="Be kind."))))

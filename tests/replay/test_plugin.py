@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SUITE = """
 import os
 import pytest
@@ -92,3 +94,71 @@ def test_a_suite_that_does_not_use_it_loads_nothing():
     )
 
     assert "1 passed" in run_pytest()
+
+
+OTHER_STYLES = """
+import os
+import unittest
+import pytest
+import tracefence
+
+tools = tracefence.ToolRegistry()
+tools.register(lambda item: 42, name="price", sensitive=[])
+
+def buy(item="tea"):
+    assert not os.environ.get("BROKEN"), "no key"
+    tools.invoke("price", {"item": item})
+
+@pytest.mark.tracefence
+class TestShop(unittest.TestCase):
+    def test_case(self):
+        buy()
+
+    def test_skips(self):
+        if os.environ.get("BROKEN"):
+            self.skipTest("no key")
+        buy()
+
+    def test_part(self):
+        with self.subTest():
+            buy()
+
+@pytest.mark.tracefence
+def test_parts(subtests):
+    with subtests.test():
+        buy()
+
+@pytest.mark.tracefence("shared.json")
+@pytest.mark.parametrize("item", ["tea", "milk"])
+def test_shared(item):
+    buy(item)
+
+@pytest.mark.tracefence("one.json", "tools")
+def test_two_arguments():
+    pass
+"""
+
+
+@pytest.fixture
+def other_styles():
+    Path("test_shop.py").write_text(OTHER_STYLES)
+    Path("conftest.py").write_text("import sys\nsys.modules['langchain_core'] = None")
+
+
+def test_a_test_that_fails_or_skips_without_raising_keeps_its_recording(other_styles):
+    run_pytest("--tracefence-record")
+    first = recordings()
+
+    run_pytest("--tracefence-record", BROKEN="1")
+
+    assert len(first) == 4
+    assert recordings() == first
+    assert "unused" not in run_pytest("-k", "test_case or test_skips or test_part", BROKEN="1")
+
+
+def test_a_file_is_recorded_by_the_first_test_that_names_it_and_must_fit_the_others(other_styles):
+    said = run_pytest("--tracefence-record", "-k", "shared or two")
+
+    assert "1 failed, 1 passed" in said
+    assert '+   "item": "milk"' in said
+    assert "The marker takes one file" in said

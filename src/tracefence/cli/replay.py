@@ -94,7 +94,7 @@ def replay(
         with redirect_stdout(sys.stderr) if as_json else nullcontext():
             status, mismatch = _run(session, words, is_module)
         _report(session.traces, mismatch, as_json)
-        raise SystemExit(1 if mismatch else status)
+        raise SystemExit(status)
 
 
 def _result(option: str) -> tuple[Step, Any]:
@@ -111,19 +111,21 @@ def _result(option: str) -> tuple[Step, Any]:
 def _run(
     session: replay_api.Replay, words: tuple[str, ...], is_module: bool
 ) -> tuple[int | str | None, ReplayMismatch | None]:
-    status, print_error = None, sys.excepthook
+    print_error = sys.excepthook
     # A stop is reported below, without the agent's frames.
     sys.excepthook = lambda kind, *rest: None if kind is Stopped else print_error(kind, *rest)
     try:
         with session:
             if recorder := default_recorder():  # for a script that calls `record()` itself
                 os.environ["TRACEFENCE_DIR"] = str(recorder.settings.dir)
-            status = run_script(words[0], words[1:], is_module=is_module)
+            # Raised, so that the replay knows of a script that failed before it could make its calls.
+            raise SystemExit(run_script(words[0], words[1:], is_module=is_module))
+    except SystemExit as ending:
+        return ending.code, None
     except ReplayMismatch as mismatch:
-        return status, mismatch
+        return 1, mismatch
     finally:
         sys.excepthook = print_error
-    return status, None
 
 
 def _report(traces: list[Trace], mismatch: ReplayMismatch | None, as_json: bool) -> None:

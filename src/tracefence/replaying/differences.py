@@ -15,7 +15,7 @@ from tracefence.replaying.requests import Request
 
 MAX_LINES = 40
 WIDTH = 200
-_VOLATILE = "If such text changes from run to run, name it in `ignore`."
+VOLATILE = "If such text changes from run to run, name it in `ignore`."
 
 
 def likeness(recorded: Request, now: Request, comparison: Comparison) -> int:
@@ -43,8 +43,6 @@ def changed_request(
         what += f" at message {first + 1}"
         if len(a) != len(b):
             what += f" (it had {plural(len(a), 'message')}, and now has {len(b)})"
-        if len(a) > len(b) and index == 0 and recording.places[0].trace_id:
-            hint = hint or "If the run went on from earlier turns, replay its whole session."
         end = first + 1 if len(a) == len(b) else None
         sides = ["\n".join(map(_message_text, side[first:end])) for side in (a, b)]
     else:
@@ -54,7 +52,7 @@ def changed_request(
         hint = "A masked value is not the one that the recording has there."
     else:
         sides = blind
-    return mismatch(recording, index, aspect, what, sides[0], sides[1], hint or _VOLATILE)
+    return mismatch(recording, index, aspect, what, sides[0], sides[1], hint or VOLATILE)
 
 
 def other_call(
@@ -68,6 +66,16 @@ def other_call(
     call = recording.calls[index]
     due = _call_text(call.kind, call.name, call.request)
     return mismatch(recording, index, "call", "another call was made", due, made, hint)
+
+
+def only_one_run(recording: Recording) -> str:
+    """Advice for a program that seems to be making another run than the recorded one."""
+    session = recording.session_id
+    whole = "an export of them all" if session is None else f"its whole session, {session!r}"
+    return (
+        f"The recording is the one run {recording.name[:8]}. "
+        f"If the program makes other runs, or goes on from them, replay {whole}."
+    )
 
 
 def unused(recording: Recording, indexes: list[int]) -> ReplayMismatch:

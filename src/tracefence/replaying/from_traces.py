@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
-from tracefence.events.codec import as_text
-from tracefence.events.lines import GuardDecision, LlmEnd
+from tracefence.events.codec import as_text, decode_line
+from tracefence.events.lines import Content, GuardDecision, LlmEnd
 from tracefence.events.messages import calls_of
 from tracefence.replaying.errors import ReplayError
 from tracefence.replaying.people import masks_in
 from tracefence.replaying.recording import REFUSAL_FIELDS, Call, CallKind, Place, Recording, title
 from tracefence.replaying.requests import Request, model_request, plain_message, shape, tool_request
+from tracefence.traces.contents import Contents
 from tracefence.traces.span import Span
 from tracefence.traces.trace import Trace
 
@@ -19,9 +20,13 @@ _NOT_NEEDED = {"traceback", "metadata", "response_metadata", "parameters", "via"
 _COMMAND_KEYS = {"graph", "update", "resume", "goto"}
 
 
-def recording_of(traces: Sequence[Trace], name: str | None = None) -> Recording:
+def recording_of(traces: Sequence[Trace]) -> Recording:
     """`traces` are oldest first. Raises if a value that a replay needs is not in the log."""
-    recording = Recording(name or (traces[0].trace_id if traces else ""))
+    recording = Recording(traces[0].trace_id if traces else "")
+    if len(traces) == 1:
+        recording.is_one_trace, recording.session_id = True, traces[0].session_id
+    else:
+        pool_contents(traces)
     recording.key_ids = frozenset(key for trace in traces for key in trace.key_ids)
     runs = {trace.trace_id: number for number, trace in enumerate(traces)}
     replies = {span.span_id: span for trace in traces for span in trace.of_kind("llm")}
@@ -45,6 +50,17 @@ def recording_of(traces: Sequence[Trace], name: str | None = None) -> Recording:
         recording.has_partial_masks |= _has_partial_masks(span, call)
         positions[span] = len(recording.calls)
     return recording
+
+
+def pool_contents(traces: Sequence[Trace]) -> None:
+    """Read all of their values into one pool, each once: every turn of a conversation repeats the others."""
+    pool, done = Contents(), set[str]()
+    for trace in traces:
+        for line in trace.contents.lines_named_by([event.full for event in trace.events], done):
+            pool.add(cast(Content, decode_line(line)), line)
+        trace.contents = pool
+        for span in trace.spans:
+            span.contents = pool
 
 
 def _is_call(span: Span) -> bool:

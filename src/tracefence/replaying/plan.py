@@ -81,8 +81,11 @@ class Plan:
         runs = sorted({place.run for place in places if (place.trace_id or "").startswith(prefix)})
         if len(runs) > 1 or (prefix and not runs):
             ids = list(dict.fromkeys(place.trace_id[:8] for place in places if place.trace_id))
+            if not ids:
+                raise ReplayError(f"{step!r} names a run, but a test's recording has only steps, from 1.")
+            choices = ", ".join(ids[:10]) + ", ..." * (len(ids) > 10)
             raise ReplayError(
-                f"{step!r} does not say which run is meant. Give TRACE:STEP, with one of {ids}."
+                f"{step!r} does not say which run is meant. Give TRACE:STEP. The runs are: {choices}."
             )
         last = max((place.step for place in places if place.run in runs), default=0)
         if not (number.isdecimal() and 1 <= int(number) <= last + 1):

@@ -207,4 +207,15 @@ class Player:
             return f"To answer it, make {asked.name!r} live too."
         if self.recording.has_partial_masks and "****" not in as_text(request):
             return 'The run was recorded with mask="partial", so replay it with that setting.'
+        if self.recording.is_one_trace and not self._unused:
+            return differences.only_one_run(self.recording)
+        if self.recording.is_one_trace and 0 in self._unused and self._begins_otherwise(asked, request):
+            return f"{differences.only_one_run(self.recording)}\n{differences.VOLATILE}"
         return ""
+
+    def _begins_otherwise(self, asked: Asked, request: Request) -> bool:
+        """With another kind of call, another question, or less history than the recorded run had."""
+        then, now = self._requests[0].get("prompt"), request.get("prompt")
+        if not (isinstance(then, list) and isinstance(now, list)):
+            return not self._is_alike(0, asked)
+        return len(now) < len(then) or not self._comparison(asked).same(then[-1:], now[-1:])

@@ -55,6 +55,8 @@ class Recording:
     places: list[Place] = field(default_factory=list)
     key_ids: frozenset[str] = frozenset()
     has_partial_masks: bool = False
+    is_one_trace: bool = False
+    session_id: str | None = None  # of that one trace
 
     def describe(self, index: int) -> str:
         """As in "step 3 (tool get_weather)"."""

@@ -14,6 +14,7 @@ Request: TypeAlias = dict[str, Any]
 Patterns: TypeAlias = str | re.Pattern[str] | Iterable[str | re.Pattern[str]]
 
 IGNORED = "<ignored>"
+MAX_MESSAGES = 10_000
 # These say what the model is to answer. Its name, temperature and so on only say who answers.
 _OPTIONS = ("response_format", "stop", "tool_choice")
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
@@ -67,6 +68,8 @@ class Normaliser:
     def message(self, message: Any) -> Message:
         if (known := self._messages.get(id(message))) is None:
             plain = {k: v if k == "role" else self._value(v) for k, v in plain_message(message).items()}
+            if len(self._messages) >= MAX_MESSAGES:  # each run of a conversation brings its history anew
+                self._messages.clear()
             known = self._messages[id(message)] = message, plain
         return known[1]
 
