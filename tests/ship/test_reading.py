@@ -280,3 +280,13 @@ def test_the_viewer_shows_the_log(place):
             viewer.terminate()
     assert REFUND in pages[0]
     assert "billing" in pages[1]
+
+
+@pytest.mark.parametrize("by", ["user", "session"])
+@pytest.mark.parametrize("filters", [{}, {"tag": "inner"}])
+def test_the_busiest_groups_are_the_first_of_them_all(log, by, filters):
+    everyone = log.stats(by, **filters)
+
+    assert everyone
+    for limit in (1, 2, 3):
+        assert log.stats(by, limit=limit, **filters) == everyone[:limit]

@@ -58,7 +58,7 @@ class ClusterSource:
             yield from self._loader.announce(trace_ids)
 
     def tally(self, by: Grouping, query: Query, limit: int | None = None) -> Iterator[Tally]:
-        return tally.tallies(self.client, by, query)
+        return tally.tallies(self.client, by, query, limit)
 
     def durations(self, tool: str, before: int, limit: int) -> list[float]:
         body = {

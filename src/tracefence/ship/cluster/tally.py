@@ -1,14 +1,13 @@
 """Statistics. The cluster adds up the calls, in parts that can be merged, and Python merges them."""
 
-import math
-import time
-from collections import defaultdict
-from collections.abc import Iterator
+import heapq
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
-from typing import Any
 
-from tracefence.events.lines import TokenUsage
 from tracefence.ship.cluster.client import (
+    MAX_PAGE,
     Client,
     Json,
     all_of,
@@ -20,10 +19,8 @@ from tracefence.ship.cluster.client import (
 )
 from tracefence.ship.cluster.listing import trace_condition
 from tracefence.store.query import Query
-from tracefence.store.scan import SLOT
-from tracefence.store.source import Grouping, Spend, Tally
-
-Key = tuple[str | None, ...]
+from tracefence.store.source import Grouping, Tally
+from tracefence.store.sums import PERIODS, Key, Sums, by_nearest_rank, period_of
 
 TRACES_AT_ONCE = 2000
 
@@ -34,7 +31,6 @@ _KEY_FIELDS = {
     "session": ["call.session"],
     "user": ["call.user"],
 }
-_PERIODS = {"day": "%Y-%m-%d", "hour": "%Y-%m-%d %H:00"}
 _PRICED_BY = ["call.model", "call.provider", "call.slot", "call.tier"]
 _TOKENS = ("input", "output", "cached", "cache_write")
 _FAILURES = {"failures": {"sum": {"field": "call.failed"}}}
@@ -47,56 +43,56 @@ _SPENDING = {
 }
 
 
-class _Group:
-    def __init__(self) -> None:
-        self.counts = {"tool": [0, 0], "llm": [0, 0]}
-        self.bands: list[tuple[float, int]] = []  # the longest call in each, and their number
-        self.spends: list[Spend] = []
+class _Group(Sums):
+    def __init__(self, by: Grouping) -> None:
+        super().__init__(by)
+        self._bands: list[tuple[float, int]] = []  # the longest call in each, and their number
 
-    def add_calls(self, bucket: Json, timed_kind: str) -> None:
+    def add_calls(self, bucket: Json) -> None:
         kind = bucket["key"]["call.kind"]
-        self.counts[kind][0] += bucket["doc_count"]
-        self.counts[kind][1] += int(bucket["failures"]["value"])
-        if kind == timed_kind and bucket["longest"]["value"] is not None:
-            self.bands.append((bucket["longest"]["value"] / 1000, bucket["doc_count"]))
+        self.count(kind, bucket["doc_count"], int(bucket["failures"]["value"]))
+        if kind == self.timed_kind and bucket["longest"]["value"] is not None:
+            self._bands.append((bucket["longest"]["value"] / 1000, bucket["doc_count"]))
 
     def add_spend(self, bucket: Json) -> None:
         model, provider, slot, _ = (bucket["key"][field] for field in _PRICED_BY)
-        with_usage = bucket["with_usage"]["value"]
-        if with_usage:
-            usage = TokenUsage(*(int(bucket[name]["value"]) for name in _TOKENS))
-            self.spends.append(Spend(model, provider, slot * SLOT, with_usage, usage))
-        # A call that failed with no usage is taken to have cost nothing.
-        if (unknown := bucket["doc_count"] - with_usage - int(bucket["failures"]["value"])) > 0:
-            self.spends.append(Spend(model, provider, slot * SLOT, unknown, None))
+        known, failures = bucket["with_usage"]["value"], int(bucket["failures"]["value"])
+        tokens = [bucket[name]["value"] for name in _TOKENS]
+        self.spend((model, provider, slot), tokens, known, bucket["doc_count"] - known, failures)
 
-    def tally(self, key: Key) -> Tally:
-        tools, models = self.counts["tool"], self.counts["llm"]
-        return Tally(key, tools[0], tools[1], models[0], models[1], self._percentiles(), self.spends)
-
-    def _percentiles(self) -> tuple[float, float, float] | None:
-        """By nearest rank, to within a band. Each is a time that a call really took."""
-        if not self.bands:
+    def percentiles(self) -> tuple[float, float, float] | None:
+        """To within a band."""
+        if not self._bands:
             return None
-        longest, counts = zip(*sorted(self.bands), strict=True)
-        reached = list(zip(accumulate(counts), longest, strict=True))
-        ranks = (math.ceil(sum(counts) * percent / 100) for percent in (50, 95, 99))
-        p50, p95, p99 = (next(ms for count, ms in reached if count >= rank) for rank in ranks)
-        return p50, p95, p99
+        longest, counts = zip(*sorted(self._bands), strict=True)
+        reached = list(accumulate(counts))
+        return by_nearest_rank(reached[-1], lambda rank: longest[bisect_left(reached, rank)])
 
 
-def tallies(client: Client, by: Grouping, query: Query) -> Iterator[Tally]:
+def tallies(client: Client, by: Grouping, query: Query, limit: int | None) -> Iterator[Tally]:
     index, fields = client.indices.lines(), _KEY_FIELDS.get(by, [])
     priced_by = list(dict.fromkeys([*fields, *_PRICED_BY]))
-    groups: dict[Key, _Group] = defaultdict(_Group)
+    groups: dict[Key, _Group] = defaultdict(lambda: _Group(by))
+    wanted = all_of()
+    if by in ("session", "user") and limit and limit <= MAX_PAGE:
+        wanted = _busiest(client, fields[0], _selections(client, by, query), limit)
     for calls in _selections(client, by, query):
-        for period, own in _periods(client, by, calls):
+        for period, own in _periods(client, by, all_of(calls, wanted)):
             for bucket in client.groups(index, own, [*fields, "call.kind", "call.band"], _TIMING):
-                group = groups[period or _key(by, bucket["key"])]
-                group.add_calls(bucket, "llm" if by == "model" else "tool")
+                groups[period or _key(by, bucket["key"])].add_calls(bucket)
             for bucket in client.groups(index, all_of(own, _SPENDS), priced_by, _SPENDING):
                 groups[period or _key(by, bucket["key"])].add_spend(bucket)
     return (group.tally(key) for key, group in groups.items())
+
+
+def _busiest(client: Client, field: str, selections: Iterable[Json], limit: int) -> Json:
+    """The calls of the sessions or users that have the most. Counting is far cheaper than the rest."""
+    counts: Counter[str | None] = Counter()
+    for calls in selections:
+        for bucket in client.groups(client.indices.lines(), calls, [field]):
+            counts[bucket["key"][field]] += bucket["doc_count"]
+    labels = heapq.nlargest(limit, counts.keys() - {None}, key=lambda label: (counts[label], label))
+    return any_of(among(field, labels), none_of(has(field)))
 
 
 def _key(by: Grouping, values: Json) -> Key:
@@ -124,12 +120,12 @@ def _selections(client: Client, by: Grouping, query: Query) -> Iterator[Json]:
 
 def _periods(client: Client, by: Grouping, calls: Json) -> Iterator[tuple[Key, Json]]:
     """Days and hours are the reader's own, so they are made here, out of quarters of an hour."""
-    if by not in _PERIODS:
+    if by not in PERIODS:
         yield (), calls
         return
-    slots: dict[str, list[Any]] = defaultdict(list)
+    slots: dict[str, list[int]] = defaultdict(list)
     for bucket in client.groups(client.indices.lines(), calls, ["call.slot"]):
         slot = bucket["key"]["call.slot"]
-        slots[time.strftime(_PERIODS[by], time.localtime(slot * SLOT // 1_000_000))].append(slot)
+        slots[period_of(by, slot)].append(slot)
     for name, own in slots.items():  # the range lets the cluster skip the other days' shards
         yield (name,), all_of(calls, between("call.slot", gte=own[0], lte=own[-1]), among("call.slot", own))
