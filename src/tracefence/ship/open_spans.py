@@ -5,13 +5,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tracefence.events.codec import BAD_LINE, decode_line, encode
-from tracefence.events.lines import AgentAction, Content, Event, Line, SpanEnd, SpanEvent, SpanStart
+from tracefence.events.lines import Content, Line, SpanEnd, SpanEvent
 from tracefence.events.times import microseconds
 from tracefence.store.pages import Pages
 from tracefence.store.segments import DamagedSegment, Segment
-from tracefence.traces.calls import CallStream
-from tracefence.traces.contents import Contents
 from tracefence.traces.span import Span
+from tracefence.traces.span_stream import SpanStream
 
 
 class Read(NamedTuple):
@@ -21,11 +20,11 @@ class Read(NamedTuple):
     span: Span | None  # the one that the line begins or ends
 
 
-class OpenSpans(CallStream):
+class OpenSpans(SpanStream):
     """Full values stay in the segment, and are fetched by their place when a span asks for one."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(self._content_line)
         self._segment: Segment | None = None
         self._places: dict[str, tuple[int, int]] = {}
         self._restored: dict[str, bytes] = {}
@@ -45,12 +44,12 @@ class OpenSpans(CallStream):
             else:
                 if isinstance(line, Content):
                     self._places[line.hash] = offset, offset + len(raw)
-                yield Read(offset, raw, line, self._take(line))
+                yield Read(offset, raw, line, self.add(line))
             offset += len(raw) + 1
 
     def carry_over(self) -> bytes:
         """The lines that `restore` needs. Making them also has each span fetch, and keep, its values."""
-        spans = {outer.span_id: outer for span in self._open.values() for outer in (span, *span.ancestors())}
+        spans = {outer.span_id: outer for span in self.open for outer in (span, *span.ancestors())}
         inner = [child for span in spans.values() for child in span.children]
         while inner:  # they count towards the token usage of an open tool
             span = inner.pop()
@@ -68,30 +67,7 @@ class OpenSpans(CallStream):
         reads = self.read(0, carried)
         self._restored = {read.line.hash: read.raw for read in reads if isinstance(read.line, Content)}
 
-    def abandon(self) -> list[Span]:
-        """The open spans, which from now on read as unfinished."""
-        spans = list(self._open.values())
-        for span in spans:
-            span._live = False
-        self._open.clear()
-        return spans
-
-    def _take(self, line: Line) -> Span | None:
-        if isinstance(line, SpanStart):
-            self._contents = Contents(self._fetch)  # its own, so that its values are freed with it
-            self.add(line)
-            return self._open[line.span_id]
-        if isinstance(line, SpanEnd):
-            span = self._open.pop(line.span_id, None) or Span(line, Contents(self._fetch), live=True)
-            span.add(line)
-            return span
-        if isinstance(line, AgentAction):
-            self.add(line)
-        elif isinstance(line, Event) and line.span_id in self._open:
-            self._open[line.span_id].add(line)
-        return None
-
-    def _fetch(self, content_hash: str) -> bytes | None:
+    def _content_line(self, content_hash: str) -> bytes | None:
         if self._segment and content_hash in self._places:
             with suppress(FileNotFoundError, DamagedSegment):
                 return self._pages.read(self._segment, "", [self._places[content_hash]])[0]

@@ -2,9 +2,9 @@
 
 from typing import Any, TypedDict
 
-from tracefence.events.lines import AgentAction, Line, SpanEnd, SpanStart, ToolEnd
-from tracefence.traces.contents import Contents
+from tracefence.events.lines import Line, ToolEnd
 from tracefence.traces.span import Span
+from tracefence.traces.span_stream import SpanStream
 
 DECISION = "intent+parameters+selection"  # one model reply covers the three, so they share one figure
 _BEFORE_EXECUTION = ("intent", "parameters", "selection")
@@ -73,27 +73,11 @@ def phases_of(span: Span) -> dict[str, float]:
 
 
 class CallStream:
-    """Call records from lines as they are written. It holds a run only until the run ends."""
+    """Call records from lines as they are written."""
 
     def __init__(self) -> None:
-        self._open: dict[str | None, Span] = {}
-        self._action: AgentAction | None = None
-        self._contents = Contents()
+        self._spans = SpanStream()
 
     def add(self, line: Line) -> CallRecord | None:
-        if isinstance(line, AgentAction):
-            self._action = line  # its call's start is the next line
-        elif isinstance(line, SpanStart):
-            span = self._open[line.span_id] = Span(line, self._contents, live=True)
-            span.add(line)
-            if self._action and self._action.span_id == line.span_id:
-                span.action, self._action = self._action, None
-            if parent := self._open.get(line.parent_span_id):
-                span.parent = parent
-                if any(outer.kind == "tool" for outer in span.ancestors()):  # for that tool's token usage
-                    parent.children.append(span)
-        elif isinstance(line, SpanEnd):
-            span = self._open.pop(line.span_id, Span(line, self._contents, live=True))
-            span.add(line)
-            return call_record(span) if span.kind == "tool" else None
-        return None
+        span = self._spans.add(line)
+        return call_record(span) if span and isinstance(line, ToolEnd) else None
