@@ -148,7 +148,7 @@ def _runs(log: Log, session: str | None) -> list[Trace]:
     log.require_runs()
     if not (traces := list(log.traces(oldest_first=True, session=session))):
         raise TraceNotFound(
-            f"No run in {log.source.location} is of the session {session!r}. `tracefence ls` shows each run's."
+            f"No run in {log.source.location} is of the session {session!r}. `tracefence ls` lists them."
         )
     return traces
 

@@ -1,8 +1,10 @@
 """Addresses, credentials and TLS."""
 
 import base64
+import socket
 import ssl
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -49,7 +51,13 @@ def test_a_url_is_read_as_it_was_meant(typed, url, credentials):
 
 @pytest.mark.parametrize(
     "typed",
-    [f"me:{SECRET}@127.0.0.1", f"http://127.0.0.1/?key={SECRET}", f"ftp://{SECRET}", f"http://me:{SECRET}"],
+    [
+        f"me:{SECRET}@127.0.0.1",
+        f"http://127.0.0.1/?key={SECRET}",
+        f"ftp://{SECRET}",
+        f"http://me:{SECRET}",
+        f"http://me:{SECRET}@127.0.0.1:92000",
+    ],
 )
 def test_a_bad_url_is_refused_without_being_quoted(typed, monkeypatch):
     record_runs()
@@ -177,3 +185,31 @@ def test_tls_is_verified_and_a_ca_can_be_named(cluster, proxy, certificate):
     cluster.configure(ca_file="ca.pem")
     cli("ship", server.url)
     assert "Question 0" in cli("ls", "--from", server.url).stdout
+
+
+def test_the_wrong_scheme_is_named(cluster, serve, certificate):
+    record_runs()
+    with_tls = serve(echo, certificate=certificate).url
+    assert "Is it http://" in cli("ship", cluster.url.replace("http", "https"), status=2).stderr
+    assert "https://" in cli("ls", "--from", with_tls.replace("https", "http"), status=2).stderr
+
+
+def test_a_port_that_speaks_grpc_is_named_at_once():
+    def greet():
+        with listener.accept()[0] as connection:
+            connection.sendall(bytes.fromhex("000000040000000000"))  # HTTP/2's opening frame
+            connection.shutdown(socket.SHUT_WR)
+            while connection.recv(65536):
+                pass
+
+    record_runs()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=greet, daemon=True).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        assert "on another port" in cli("ship", "--otlp", url, status=2).stderr
+
+
+def test_an_index_in_the_url_is_named(cluster):
+    record_runs()
+    for command in (["ship"], ["ls", "--from"]):
+        assert "index_prefix" in cli(*command, f"{cluster.url}/{cluster.prefix}", status=2).stderr

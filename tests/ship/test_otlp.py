@@ -1,6 +1,7 @@
 import gzip
 import json
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
@@ -188,12 +189,25 @@ def test_a_busy_receiver_is_waited_for_as_long_as_it_asks(serve, monkeypatch):
 @pytest.mark.parametrize("status", [400, 500])
 def test_a_refused_batch_is_not_retried_but_can_be_resent(serve, status):
     record_runs()
-    server = serve(lambda request: (status, b"no"))
+    server = serve(lambda request: (status, b"no") if request.body else (200, b""))
     cli("ship", "--otlp", server.url, status=1)
     server.answer = lambda request: (200, b"")
     cli("ship", "--otlp", server.url, "--resend")
-    first, second = server.requests
+    first, _, second = server.requests
     assert first.body == second.body
+
+
+def test_a_receiver_that_fails_whatever_it_is_sent_is_waited_for(serve):
+    record_runs()
+    answers = [(200, b""), (500, b""), (500, b"")]
+    cli("ship", "--otlp", serve(lambda request: answers.pop()).url)
+    assert answers == []
+
+
+def test_a_cluster_named_as_a_receiver_has_nothing_set_aside_and_holds_back_no_retention(cluster):
+    record_runs()
+    assert "4318" in cli("ship", "--otlp", cluster.url, status=2).stderr
+    assert not [*Path(".tracefence").glob("shipped-*"), *Path(".tracefence").glob("refused-*")]
 
 
 def test_rejected_spans_are_reported_and_final(serve):

@@ -11,7 +11,7 @@ from tracefence.errors import SettingsError
 from tracefence.settings.types import Duration, Size, Table
 
 _SCHEME = re.compile(r"(https?)://(.*)", re.IGNORECASE | re.DOTALL)
-_PLACE = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:\d{1,5})?(/[\w.~%/-]*)?", re.ASCII)
+_PLACE = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::(?P<port>\d{1,5}))?(/[\w.~%/-]*)?", re.ASCII)
 
 
 class Url(str):
@@ -32,8 +32,10 @@ class Url(str):
         login, _, place = parts[2].rpartition("@")  # also where a password has an unescaped / or #
         if "?" in place or "#" in place:
             raise ValueError("the URL cannot have a ? or # part. Credentials go in the environment")
-        if not _PLACE.fullmatch(place):
+        if not (address := _PLACE.fullmatch(place)):
             raise ValueError("the URL must name one host and perhaps a port, as in http://localhost:9200")
+        if not 0 < int(address["port"] or 80) < 65536:
+            raise ValueError("the URL's port must be from 1 to 65535")
         url = cls(f"{parts[1].lower()}://{place.rstrip('/')}")
         if login:
             user, _, password = login.partition(":")

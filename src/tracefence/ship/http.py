@@ -4,6 +4,7 @@ import base64
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
+from http.client import BadStatusLine
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from tracefence.ship.patience import Unavailable
 
 CONNECT_SECONDS = 5
 LONGEST_RETRY_AFTER = 600
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")  # which of them depends on OpenSSL's version
 
 
 class Tls(NamedTuple):
@@ -39,7 +41,7 @@ class Server:
     """Threads may share it. Every one of `headers` is taken for a secret."""
 
     def __init__(self, url: Url, headers: Mapping[str, str], tls: Tls, timeout: float) -> None:
-        self.url = url
+        self.url, self._is_tls, self._has_answered = url, url.startswith("https"), False
         for name, value in headers.items():
             if not (value.isascii() and value.isprintable()):
                 raise SettingsError(f"The {name} header cannot be sent: its value is not one line of ASCII.")
@@ -49,7 +51,7 @@ class Server:
             maxsize=4,
             retries=False,
             timeout=urllib3.Timeout(connect=min(CONNECT_SECONDS, timeout), read=timeout),
-            ssl_context=_context(tls) if url.startswith("https") else None,
+            ssl_context=_context(tls) if self._is_tls else None,
         )
 
     def request(self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]) -> Reply:
@@ -59,7 +61,7 @@ class Server:
             )
         except urllib3.exceptions.HTTPError as error:
             raise self._failure(error) from None
-        wait = 0.0
+        self._has_answered, wait = True, 0.0
         with suppress(urllib3.exceptions.InvalidHeader):
             wait = urllib3.Retry().get_retry_after(reply) or 0
         return Reply(reply.status, reply.data, min(wait, LONGEST_RETRY_AFTER))
@@ -81,8 +83,14 @@ class Server:
                 f"The certificate of {self.url} is not trusted: {cause.verify_message.rstrip('.')}. "
                 "If your own CA signed it, name that CA's file as ca_file in [shipping]."
             )
-        reason = getattr(cause, "strerror", None) or cause
-        return Unavailable(f"Cannot reach {self.url}: {self.quote(reason)}", answered=False)
+        if isinstance(cause, ssl.SSLError) and cause.reason in _NOT_TLS and not self._has_answered:
+            return TracefenceError(f"{self.url} does not answer in TLS. Is it http://, or on another port?")
+        if type(cause) is BadStatusLine and not self._has_answered:
+            return TracefenceError(f"{self.url} does not answer in HTTP. Is it https://, or on another port?")
+        reason = self.quote(getattr(cause, "strerror", None) or cause)
+        if isinstance(cause, ConnectionResetError) and not (self._has_answered or self._is_tls):
+            reason += ", as a server does that expects https://"
+        return Unavailable(f"Cannot reach {self.url}: {reason}", answered=False)
 
 
 def _secrets_in(value: str) -> list[str]:

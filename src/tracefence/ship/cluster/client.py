@@ -139,6 +139,8 @@ class Client:
             return LogError(
                 f"{self.url} redirects elsewhere, and is not followed. Give the cluster's own URL."
             )
+        if said.startswith("no handler found"):
+            return LogError(f"{message}. Leave the index out of the URL, and set index_prefix in [shipping].")
         return LogError(f"{message}.")
 
 

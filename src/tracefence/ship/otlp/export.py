@@ -17,7 +17,7 @@ from tracefence.events.lines import Tombstone
 from tracefence.events.text import plural
 from tracefence.settings.shipping import ShippingSettings
 from tracefence.ship.destination import Record, Refusal, TooLarge
-from tracefence.ship.http import Server
+from tracefence.ship.http import Reply, Server
 from tracefence.ship.otlp.environment import read_environment
 from tracefence.ship.otlp.spans import OtlpSpans
 from tracefence.ship.patience import Unavailable
@@ -43,14 +43,7 @@ class OtlpDestination:
         return []
 
     def post(self, records: Sequence[Record]) -> list[Refusal]:
-        request = _merged(records)
-        body = _as_json(request) if self._exporting.as_json else request.SerializeToString()
-        headers = {
-            "Content-Type": "application/json" if self._exporting.as_json else "application/x-protobuf"
-        }
-        if self._exporting.gzip:
-            body, headers["Content-Encoding"] = gzip.compress(body, 3), "gzip"
-        reply = self._server.request("POST", "", body, headers)
+        reply = self._send(_merged(records))
         if reply.status < 300:
             self._read_success(reply.body)
             return []
@@ -60,8 +53,11 @@ class OtlpDestination:
             raise Unavailable(f"{self.url} {answer}", reply.retry_after)
         if reply.status == 413:
             raise TooLarge
-        if reply.status == 400 or reply.status >= 500:
+        # The spans are to blame only if a request with none is taken, as the protocol says that it should be.
+        if (reply.status == 400 or reply.status >= 500) and self._send(_merged([])).status < 300:
             return [Refusal(record, f"the receiver {answer}") for record in records]
+        if reply.status >= 500:
+            raise Unavailable(f"{self.url} {answer}", reply.retry_after)
         is_login = reply.status in (401, 403)
         advice = "OTEL_EXPORTER_OTLP_HEADERS" if is_login else "the URL: OTLP/HTTP is often on port 4318"
         raise TracefenceError(f"{self.url} {answer}. Check {advice}.")
@@ -71,6 +67,15 @@ class OtlpDestination:
 
     def close(self) -> None:
         self._server.close()
+
+    def _send(self, request: ExportTraceServiceRequest) -> Reply:
+        body = _as_json(request) if self._exporting.as_json else request.SerializeToString()
+        headers = {
+            "Content-Type": "application/json" if self._exporting.as_json else "application/x-protobuf"
+        }
+        if self._exporting.gzip:
+            body, headers["Content-Encoding"] = gzip.compress(body, 3), "gzip"
+        return self._server.request("POST", "", body, headers)
 
     def _read_success(self, body: bytes) -> None:
         response = ExportTraceServiceResponse()
@@ -104,7 +109,7 @@ def _merged(records: Sequence[Record]) -> ExportTraceServiceRequest:
 def _as_json(request: ExportTraceServiceRequest) -> bytes:
     """OTLP's JSON differs from protobuf's own: ids are hex, and enums are numbers."""
     data = json_format.MessageToDict(request, use_integers_for_enums=True)
-    for resource in data["resourceSpans"]:
+    for resource in data.get("resourceSpans", ()):
         for span in resource["scopeSpans"][0]["spans"]:
             for name in span.keys() & {"traceId", "spanId", "parentSpanId"}:
                 span[name] = base64.b64decode(span[name]).hex()
