@@ -37,8 +37,8 @@ class _ClusterLog(Log):
 def open_log(dir_or_url: str | os.PathLike[str] | None = None, *, progress: Progress | None = None) -> Log:
     """Open a log folder, an archive folder, an exported file, or the cluster that a log was shipped to.
 
-    The default is the folder that `record()` uses. `progress(done, total)` is called while new lines are
-    indexed.
+    The default is the folder that `record()` uses. `progress(done, total)` is called during long work:
+    indexing new lines, a search, or a pass over all runs.
     """
     if isinstance(dir_or_url, str) and "://" in dir_or_url:
         from tracefence.ship.cluster.source import ClusterSource

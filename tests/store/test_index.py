@@ -1,15 +1,18 @@
 import os
+import signal
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import tracefence
-from tests.support import raw_log, segment_paths, start_python
+from tests.support import raw_log, run_python, segment_paths, start_python
 from tracefence.errors import LogError
 from tracefence.store import indexer
 from tracefence.store.follow import Follower
@@ -87,6 +90,46 @@ def test_indexing_that_is_cut_short_resumes_where_it_was(monkeypatch):
 
     assert (numbers(log), log.stats()[0]["calls"]) == (list(range(60)), 60)
     assert totals[-1] < totals[0] / 2
+
+
+KILLED_WHILE_INDEXING = """
+    import os, signal, sys, tracefence
+    from tracefence.store import indexer
+
+    def save_and_perhaps_die(*arguments, saves=[], save=indexer.Indexer._save, **options):
+        saves.append(save(*arguments, **options))
+        indexer.COMMIT_SECONDS = 0 if len(saves) < 4 else 999  # so that it dies with rows uncommitted
+        if len(saves) == 7:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    indexer.BATCH_BYTES, indexer.Indexer._save = 200_000, save_and_perhaps_die
+    tracefence.open_log().trace()
+"""
+
+
+def test_indexing_that_is_killed_within_a_segment_resumes_and_counts_each_call_once():
+    write_runs(6000)
+    indexed = []
+    for _ in range(2):
+        run_python(KILLED_WHILE_INDEXING, status=-signal.SIGKILL)
+        with closing(sqlite3.connect(INDEX)) as index:
+            indexed += index.execute("SELECT count(*) FROM calls").fetchone()
+    log = tracefence.open_log()
+
+    assert 0 < indexed[0] < indexed[1] < 6000
+    assert (numbers(log), log.stats()[0]["calls"], log.problems()) == (list(range(6000)), 6000, [])
+
+
+def test_a_long_search_and_a_pass_over_every_run_tell_their_progress():
+    write_runs(120, segment_size="20kB")
+    told = []
+    log = tracefence.open_log(progress=lambda done, total: told.append(done / total))
+    log.trace()
+
+    for work in (log.search("word"), log.calls()):
+        told.clear()
+        assert len(list(work)) == 120
+        assert (told == sorted(told), 0 < told[len(told) // 2] < 1, told[-1]) == (True, True, 1)
 
 
 def test_torn_and_foreign_lines_are_reported_and_the_rest_is_read():

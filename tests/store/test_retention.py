@@ -2,6 +2,7 @@ import os
 import random
 import shutil
 import signal
+import threading
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -234,6 +235,24 @@ def test_a_recorder_prunes_by_itself_and_a_trace_that_lost_its_beginning_says_so
     assert verify().ok
     assert tracefence.open_log().trace().lost_beginning
     assert "beginning" in cli("show").stdout
+
+
+def test_an_idle_recorder_prunes_what_comes_of_age():
+    with tracefence.record():
+        run(0)
+    (old,) = names()
+    os.utime(LOG / old, (time.time() + 1,) * 2)  # so that it is too young for the first round
+
+    with tracefence.record(keep="1s"):
+        tracefence.note("the only line")
+        deadline = time.monotonic() + 30
+        while old in names() and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+    assert list(read_tombstones(LOG)) == [old]
+    for thread in threading.enumerate():
+        if thread.name == "tracefence-retention":
+            assert thread.finished.is_set()
 
 
 def test_a_recorder_that_cannot_archive_warns_once_and_keeps_everything(caplog):

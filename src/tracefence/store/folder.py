@@ -12,7 +12,7 @@ from tracefence.errors import LogError
 from tracefence.store import search, tally
 from tracefence.store.conditions import trace_condition
 from tracefence.store.database import Database
-from tracefence.store.indexer import Indexer, Progress
+from tracefence.store.indexer import Indexer, Progress, with_progress
 from tracefence.store.pages import Pages
 from tracefence.store.problems import Problem
 from tracefence.store.query import Query
@@ -20,6 +20,7 @@ from tracefence.store.scan import SLOT, content_key
 from tracefence.store.segments import DamagedSegment, Segment, folder_of, list_segments, segment_files
 from tracefence.store.source import Grouping, Tally, TraceLines, Volume
 
+FIRST_PAGE = 50  # most listings want no more
 PAGE_OF_TRACES = 500
 
 
@@ -63,6 +64,15 @@ class FolderSource:
                 raise self._index_error(error) from None
 
     def find(self, query: Query, *, oldest_first: bool = False, before: str | None = None) -> Iterator[str]:
+        found = self._find(query, oldest_first, before)
+        if not (self._progress and oldest_first and before is None):
+            return found
+        # Only a pass over them all begins at the oldest.
+        condition, values = trace_condition(query)
+        counts = self.rows(f"SELECT count(*) FROM traces WHERE {condition}", values)
+        return with_progress(found, sum(count for (count,) in counts), self._progress)
+
+    def _find(self, query: Query, oldest_first: bool, before: str | None) -> Iterator[str]:
         condition, values = trace_condition(query)
         beyond, order = (">", "ASC") if oldest_first else ("<", "DESC")
         last = next(iter(self.rows("SELECT first, id FROM traces WHERE trace_id = ?", (before,))), None)
@@ -70,11 +80,11 @@ class FolderSource:
             onward = f"AND (first, id) {beyond} (?, ?)" if last else ""
             page = self.rows(
                 f"SELECT first, id, trace_id FROM traces WHERE {condition} {onward} "
-                f"ORDER BY first {order}, id {order} LIMIT {PAGE_OF_TRACES if last else 50}",
+                f"ORDER BY first {order}, id {order} LIMIT {PAGE_OF_TRACES if last else FIRST_PAGE}",
                 (*values, *(last[:2] if last else ())),
             )
             yield from (row[2] for row in page)
-            if len(page) < 50:
+            if len(page) < FIRST_PAGE:
                 return
             last = page[-1]
 
@@ -110,7 +120,7 @@ class FolderSource:
         )
 
     def search(self, needles: Sequence[str], query: Query) -> Iterator[str]:
-        return search.newest_first(self.rows, folder_of(self.path), needles, query)
+        return search.newest_first(self.rows, folder_of(self.path), needles, query, self._progress)
 
     def tally(self, by: Grouping, query: Query, limit: int | None = None) -> Iterator[Tally]:
         if self._opened:

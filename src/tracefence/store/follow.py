@@ -35,9 +35,8 @@ class Follower:
         while True:
             began = time.process_time()
             yield from self.poll()
-            time.sleep(
-                min(max(INTERVAL, (time.process_time() - began) * 4), 0.5)
-            )  # a large folder is slow to list
+            spent = time.process_time() - began  # a large folder is slow to list
+            time.sleep(min(max(INTERVAL, spent * 4), 0.5))
 
     def poll(self) -> Iterator[Line]:
         waiting = set()

@@ -1,8 +1,10 @@
-"""Upkeep of the log folder, off the agent's path, whenever a writer opens a segment."""
+"""Upkeep of the log folder, off the agent's path, whenever a writer opens a segment or has sat idle."""
 
 import os
 import threading
+import weakref
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -22,12 +24,16 @@ def uncompressed_closed_segments(folder: Path) -> list[Segment]:
 
 
 class Housekeeper:
-    """Runs a thread only while there is work, so most processes never have one to fork with."""
+    """Runs a thread only while there is work, so most processes never have one to fork with.
+
+    Under an age limit there is always work to come, so a timer then waits for it.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._thread: threading.Thread | None = None
-        self._mutex = threading.Lock()
+        self._timer: threading.Timer | None = None
+        self._mutex = threading.RLock()
         self._asked = self._stopping = False
         self._warned: set[str] = set()
         self._prunes = bool(settings.keep or settings.max_size)
@@ -35,19 +41,41 @@ class Housekeeper:
     def wake(self) -> None:
         with self._mutex:
             self._asked, self._stopping = True, False
-            if self._thread is None and self._may_have_work():
-                thread = threading.Thread(target=self._run, name="tracefence-housekeeping", daemon=True)
-                try:
+            with suppress(RuntimeError):  # the interpreter is shutting down; the next writer will do it
+                self._set_timer()
+                if self._thread is None and self._may_have_work():
+                    thread = threading.Thread(target=self._run, name="tracefence-housekeeping", daemon=True)
                     thread.start()
-                except RuntimeError:
-                    return  # the interpreter is shutting down; the next writer will do it
-                self._thread = thread
+                    self._thread = thread
 
     def stop(self) -> None:
         """Give the work in hand a moment to finish. What is left falls to the next writer."""
+        self._cancel_timer()
         if thread := self._thread:
             thread.join(PATIENCE_AT_EXIT)
         self._stopping = True
+
+    def _set_timer(self) -> None:
+        self._cancel_timer()
+        if age := self._settings.keep and self._settings.keep.seconds:
+            wait = min(age, self._settings.segment_age)
+            self._timer = threading.Timer(wait, Housekeeper._on_timer, [weakref.ref(self)])
+            self._timer.name, self._timer.daemon = "tracefence-retention", True
+            self._timer.start()
+
+    def _cancel_timer(self) -> None:
+        with self._mutex:
+            if self._timer:
+                self._timer.cancel()
+            self._timer = None
+
+    @staticmethod
+    def _on_timer(reference: "weakref.ref[Housekeeper]") -> None:
+        """A writer that was dropped takes its housekeeper with it, and the timer is not set again."""
+        if keeper := reference():
+            with keeper._mutex, suppress(OSError):  # the folder is gone, which the writer reports
+                if keeper._timer is threading.current_thread():
+                    keeper.wake()
 
     def _may_have_work(self) -> bool:
         endings = (".jsonl", ".zst") if self._prunes else ".jsonl"

@@ -2,10 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tracefence.errors import LogError
 from tracefence.events.times import microseconds
@@ -14,7 +14,8 @@ from tracefence.store.problems import TORN
 from tracefence.store.scan import Scan, Subject, UnknownFormat
 from tracefence.store.segments import DamagedSegment, Segment, folder_of, segment_files
 
-Progress = Callable[[int, int], None]  # bytes on disk done, and in all
+Progress = Callable[[int, int], None]  # how much is done, and of how much
+T = TypeVar("T")
 
 BATCH_BYTES = 16 * 1024**2
 COMMIT_SECONDS = 2.0
@@ -28,6 +29,15 @@ UPDATE traces SET (first, last, status, labels) = (
     FROM parts WHERE trace = traces.id
 ) WHERE id = ?
 """
+
+
+def with_progress(items: Iterable[T], total: int, progress: Progress | None) -> Iterator[T]:
+    for done, item in enumerate(items):
+        if progress:
+            progress(done, total)
+        yield item
+    if progress:
+        progress(total, total)
 
 
 class _Known(NamedTuple):
@@ -228,8 +238,7 @@ def _continues(segment: Segment, known: _Known, stamp: str) -> bool:
         and "moved" not in (stamp, known.stamp)
     ):
         return False
-    with segment.open() as file:
-        file.seek(known.cursor - len(known.tail))
+    with segment.open(known.cursor - len(known.tail)) as file:
         return file.read(len(known.tail)) == known.tail
 
 

@@ -37,8 +37,7 @@ class Pages:
         key = (segment.name, stamp, number)
         with self._mutex:
             if key not in self._pages:
-                with segment.open() as file:
-                    file.seek(number * PAGE_SIZE)
+                with segment.open(number * PAGE_SIZE) as file:
                     self._pages[key] = file.read(PAGE_SIZE)
                 if len(self._pages) > PAGES_KEPT:
                     self._pages.popitem(last=False)

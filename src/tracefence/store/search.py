@@ -9,6 +9,7 @@ from typing import Any
 
 from tracefence.events.codec import encode
 from tracefence.store.conditions import trace_condition
+from tracefence.store.indexer import Progress, with_progress
 from tracefence.store.query import Query
 from tracefence.store.segments import DamagedSegment, Segment
 
@@ -18,10 +19,15 @@ _REFERENCE = re.compile(rb'\$content": ?"(\w{32})')
 _HISTORY = re.compile(rb'"base": ?"\w{32}"')
 _ITEMS = re.compile(rb'"items": ?\[[\w", ]*')
 _HASH = re.compile(rb"[0-9a-f]{32}")
+_ESCAPE = re.compile(rb"\\[uU]")
 
 
 def newest_first(
-    rows: Callable[[str, Sequence[Any]], list[Any]], folder: Path, needles: Sequence[str], query: Query
+    rows: Callable[[str, Sequence[Any]], list[Any]],
+    folder: Path,
+    needles: Sequence[str],
+    query: Query,
+    progress: Progress | None,
 ) -> Iterator[str]:
     """A trace is given out once no unread segment can hold a newer one."""
     condition, values = trace_condition(query)
@@ -33,7 +39,7 @@ def newest_first(
     patterns = {encode(needle)[1:-1].lower() for needle in needles}
     waiting: list[tuple[int, str]] = []
     seen: set[str] = set()
-    for position, (name, _) in enumerate(segments, 1):
+    for position, (name, _) in enumerate(with_progress(segments, len(segments), progress), 1):
         for trace_id in traces_in(Segment(folder, name), patterns) - seen:
             seen.add(trace_id)
             for (first,) in rows(
@@ -48,17 +54,19 @@ def traces_in(segment: Segment, patterns: set[bytes]) -> set[str]:
     """One pass is enough, because a value is written before every line that names it."""
     found: set[bytes] = set()
     holding: set[bytes] = set()  # the content that holds a pattern, itself or through a reference
-    has_case = any(pattern != pattern.upper() for pattern in patterns)
+    plain = {pattern for pattern in patterns if not _ESCAPE.search(pattern)}
     with suppress(FileNotFoundError, DamagedSegment):  # the index has reported it
         for _, block in segment.blocks():
-            folded = block.lower() if has_case else block
+            # Chinese has letters only as escapes. Where a block has none, it need not be folded.
+            sought = patterns if plain == patterns or _ESCAPE.search(block) else plain
+            folded = block.lower() if any(pattern != pattern.upper() for pattern in sought) else block
             if holding and _names_any(block, holding):
                 start = 0
-            elif hits := [at for pattern in patterns if (at := folded.find(pattern)) >= 0]:
+            elif hits := [at for pattern in sought if (at := folded.find(pattern)) >= 0]:
                 start = folded.rfind(b"\n", 0, min(hits)) + 1
             else:
                 continue
-            present = [pattern for pattern in patterns if pattern in folded]
+            present = [pattern for pattern in sought if pattern in folded]
             for line in folded[start:].split(b"\n"):
                 if any(map(line.__contains__, present)) or (holding and _names_any(line, holding)):
                     if content := _CONTENT_HASH.match(line):

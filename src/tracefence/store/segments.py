@@ -13,7 +13,6 @@ from tracefence.store import locks
 
 COMPRESSED = ".zst"
 BLOCK_SIZE = 256 * 1024  # stays in the processor's cache
-SMALL_FILE = 64 * 1024
 MAX_LINE_SIZE = 64 * 1024**2
 
 _NAME = re.compile(r"\d{8}T\d{6}Z-(?P<writer>[0-9a-f]{16})-(?P<number>\d+)\.jsonl")
@@ -67,14 +66,15 @@ class Segment:
             return True
 
     @contextmanager
-    def open(self) -> Iterator[BinaryIO]:
-        """The uncompressed bytes, seekable. Raises FileNotFoundError if the segment is gone."""
+    def open(self, offset: int = 0) -> Iterator[BinaryIO]:
+        """The uncompressed bytes from `offset` on. Raises FileNotFoundError if the segment is gone."""
         try:
             file = open(plain := os.path.join(self.folder, self.name), "rb")  # noqa: SIM115
         except FileNotFoundError:
             pass  # the plain file goes only once the compressed one is whole
         else:
             with file:
+                file.seek(offset)
                 yield file
             return
         import pyzstd
@@ -82,18 +82,17 @@ class Segment:
         path = plain + COMPRESSED
         try:
             with open(path, "rb") as raw:
-                # For a short-lived process's segment, the seek table costs more to read than all the rest.
-                is_large = os.fstat(raw.fileno()).st_size > SMALL_FILE
-                seekable = is_large and pyzstd.SeekableZstdFile.is_seekable_format_file(raw)
+                # The seek table is slow to read, and of no use to one who starts at the beginning.
+                seekable = offset and pyzstd.SeekableZstdFile.is_seekable_format_file(raw)
                 with (pyzstd.SeekableZstdFile if seekable else pyzstd.ZstdFile)(raw) as unpacked:
+                    unpacked.seek(offset)
                     yield cast(BinaryIO, unpacked)
         except (pyzstd.ZstdError, pyzstd.SeekableFormatError, EOFError) as error:
             raise DamagedSegment(f"{path} cannot be decompressed: {error}") from None
 
     def blocks(self, offset: int = 0) -> Iterator[tuple[int, bytes]]:
         """(offset, bytes) in runs of whole lines. A line with no newline yet comes last, by itself."""
-        with self.open() as file:
-            file.seek(offset)
+        with self.open(offset) as file:
             while block := file.read(BLOCK_SIZE):
                 if not block.endswith(b"\n"):
                     block += file.readline(MAX_LINE_SIZE)
