@@ -79,6 +79,15 @@ def test_a_repeat_across_turns_is_told_of_at_the_third():
         assert [finding.message for finding in findings()] == expected
 
 
+def test_the_same_call_for_different_people_of_a_batch_is_no_repeat():
+    with tracefence.span("batch"):
+        for user, steps in {"li": [READ], "wang": [READ], "zhao": [READ, READ]}.items():
+            with tracefence.context(user_id=user):
+                agent_run(*steps)
+
+    assert [(finding.severity, len(finding.steps)) for finding in findings()] == [("info", 2)]
+
+
 def test_calls_that_never_ran_say_why():
     @tool
     def read_file(path: str) -> str:
@@ -95,7 +104,8 @@ def test_calls_that_never_ran_say_why():
 
     unknown, invalid, failed = findings()
     assert unknown.message == "The model called readfile, which does not exist. Did you mean 'read_file'?"
-    assert (invalid.rule, "path Field required" in invalid.message) == ("invalid-arguments", True)
+    assert invalid.rule == "invalid-arguments"
+    assert invalid.message.endswith("the tool cannot take: path: Field required")
     assert (failed.rule, failed.message) == ("tool-error", "read_file failed: OSError: disk on fire")
 
 

@@ -82,3 +82,11 @@ def test_a_fact_put_straight_into_the_users_message_was_in_the_prompt(recording)
 
 def test_a_word_is_not_found_inside_another(recording):
     assert rag([], [], "That is illegal.").why(expect="legal").verdict == "never-retrieved"
+
+
+def test_a_sentence_is_not_ticked_if_its_number_is_in_no_passage(recording):
+    chunks = [{"text": "餐补每天 120 元，住宿每晚 1280.00 元。"}]
+    rag(chunks, chunks, "餐补每天 80 元。住宿每晚 1,280 元。")
+
+    assert [row["new_numbers"] for row in cli_json("why", "--json")] == [["80"], []]
+    assert "? 餐补每天 80 元。\n    in nothing that was retrieved: 80" in cli("why").stdout

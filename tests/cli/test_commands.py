@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import signal
 import subprocess
 import sys
@@ -33,6 +34,7 @@ def three_runs(recording):
     [
         ([], ["write", "read_file", "read"]),
         (["--limit", "1"], ["write"]),
+        (["--limit", "0"], ["write", "read_file", "read"]),
         (["--status", "failure"], ["read_file"]),
         (["--session", "s1"], ["read"]),
         (["--tool", "read"], ["read"]),
@@ -61,6 +63,8 @@ def test_ls_filters(three_runs, arguments, names):
         (["export", "--output", "no/such/file"], "there is no folder"),
         (["export", "--output", "20270101T000000Z-0123456789abcdef-0000.jsonl"], "the name of a segment"),
         (["show", "\udcff"], "No trace id"),
+        (["why", "45 days"], "give --expect '45 days'"),
+        (["run", "python", "agent.py"], "Leave out the word python"),
         (["run", "missing.py"], "There is no script 'missing.py'"),
     ],
 )
@@ -262,3 +266,84 @@ def test_importing_and_help_load_nothing_heavy():
 
     assert not {"click", "msgspec"} & set(loaded[0].split())
     assert not {"langchain_core", "starlette", "rich", "msgspec", "sqlite3"} & set(loaded[-1].split())
+
+
+@pytest.fixture
+def batch(recording):
+    with tracefence.span("nightly", input="everyone"):
+        for user in ("alice", "bob"):
+            with tracefence.context(user_id=user, session_id=f"chat-{user}"):
+                agent_run(
+                    ("read", {}, f"Error: no file of {user}"), question=f"I am {user}", answer=f"Bye {user}"
+                )
+
+
+@pytest.mark.parametrize("selection", ["--user bob", "--session chat-bob"])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "ls",
+        "ls --json",
+        "check --fail-on never",
+        "search Error",
+        "export",
+        "export -f calls",
+        "export -f html",
+    ],
+)
+def test_of_a_run_for_several_people_a_filter_gives_only_ones_own_steps(batch, arguments, selection):
+    shown = cli(*arguments.split(), *selection.split()).stdout
+
+    assert "bob" in shown
+    assert "alice" not in shown
+    assert "everyone" not in shown
+
+
+def test_ones_part_of_a_run_has_its_own_figures_and_the_whole_runs_step_numbers(batch):
+    (whole,), (part,) = cli_json("ls", "--json"), cli_json("ls", "--json", "--user", "bob")
+    (finding,) = cli_json("check", "--json", "--user", "bob", status=1)
+
+    assert (part["session_id"], part["question"], part["tool_calls"]) == ("chat-bob", "I am bob", 1)
+    assert part["token_usage"]["input"] * 2 == whole["token_usage"]["input"]
+    assert "no file of bob" in cli("show", "--step", *finding["steps"]).stdout
+    assert "sessions chat-alice, chat-bob · users alice, bob" in cli("show").stdout
+    assert "chat-alice +1" in cli("ls").stdout
+
+
+@pytest.mark.parametrize("arguments", ["show", "show --step 3", "diff"])
+def test_chinese_that_a_tool_wrote_as_json_escapes_is_legible(recording, arguments):
+    for weather in ("晴", "多云"):
+        agent_run(("read", {}, json.dumps({"天气": weather, "path": "C:\\u5929"})))
+
+    shown = cli(*arguments.split(), status=arguments == "diff").stdout
+    assert '"天气": "多云"' in shown
+    assert r"C:\\u5929" in shown
+
+
+@pytest.mark.parametrize("width", [45, 60, 80])
+def test_in_a_narrow_terminal_columns_give_way_and_no_figure_is_cut(recording, monkeypatch, width):
+    agent_run(("read", {}, "text"), question="Where is it?", session="a-long-name-for-a-session")
+    monkeypatch.setenv("COLUMNS", str(width))
+
+    assert "Where is it?" in cli("ls").stdout
+    assert "cost" in cli("stats").stdout
+    assert "…" not in cli("stats").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "opening"),
+    [("-o out.CSV", "\ufefftrace_id,"), ("-o out.html", "<!doctype"), ("-f events -o out.csv", '{"event"')],
+)
+def test_an_export_takes_its_format_from_the_files_name(three_runs, arguments, opening):
+    cli("export", *arguments.split())
+
+    assert Path(arguments.split()[-1]).read_text().lstrip().startswith(opening)
+
+
+def test_diff_by_default_compares_the_last_two_runs_and_never_one_with_itself(recording):
+    agent_run(answer="Yes.")
+    assert "only one run" in cli("diff", status=2).stderr
+    last = agent_run(answer="No.")
+
+    assert [(row["a"], row["b"]) for row in cli_json("diff", "--json", status=1)] == [("Yes.", "No.")]
+    assert "is the latest run itself" in cli("diff", last.trace_id, status=2).stderr

@@ -8,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import tracefence
 from tests.viewer.browser import launch
+from tracefence.viewer.access import COOKIE
 from tracefence.viewer.server import Viewer
 
 PATIENCE = 20_000  # milliseconds; only a busy machine needs them
@@ -43,7 +44,7 @@ def viewer(serve):
 @pytest.fixture
 def get(viewer):
     def get(path, method="GET", **headers):
-        headers = {"cookie": f"tracefence_{viewer.origin.rpartition(':')[2]}={viewer.access.token}"} | {
+        headers = {"cookie": f"{COOKIE}={viewer.access.token}"} | {
             name.replace("_", "-"): value for name, value in headers.items()
         }
         return urllib3.request(method, viewer.origin + path, headers=headers, redirect=False)

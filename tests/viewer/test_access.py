@@ -1,7 +1,10 @@
 import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import urllib3
+from playwright.sync_api import expect
 
 from tests.support import raw_log
 from tests.viewer.runs import record_plain
@@ -37,6 +40,37 @@ def test_the_token_is_traded_for_a_cookie_that_scripts_cannot_read(viewer):
     assert viewer.access.token.encode() not in first.data
     assert urllib3.request("GET", viewer.origin, headers={"cookie": cookie}).status == 200
     assert urllib3.request("GET", viewer.origin, headers={"cookie": cookie + "x"}).status == 401
+
+
+def test_another_server_on_this_machine_is_not_sent_the_token(recording, viewer, visit):
+    record_plain("the question")
+    cookies = []
+
+    class Neighbour(BaseHTTPRequestHandler):
+        def do_GET(self):
+            cookies.append(self.headers.get("cookie", ""))
+            self.send_response(200)
+            self.end_headers()
+
+    page = visit()
+    page.get_by_text("the question").click()
+    page.reload()
+    expect(page.locator("h1")).to_have_text("the question")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Neighbour) as neighbour:
+        threading.Thread(target=neighbour.serve_forever).start()
+        try:
+            page.context.new_page().goto(f"http://127.0.0.1:{neighbour.server_port}/runs/")
+        finally:
+            neighbour.shutdown()
+    assert set(cookies) == {""}
+
+
+def test_the_path_that_the_cookie_is_for_is_told_only_to_who_has_the_token(viewer):
+    refused = urllib3.request("GET", viewer.origin, redirect=False)
+
+    assert viewer.access.home not in f"{viewer.url(once=True)} {refused.headers} {refused.data}"
+    assert urllib3.request("GET", viewer.origin + viewer.access.home + "/").status == 401
 
 
 def test_the_address_for_the_browsers_command_line_works_once(viewer):

@@ -32,7 +32,7 @@ def test_view_prints_an_address_that_works_and_stops_quietly():
         process.send_signal(signal.SIGINT)
         _, said = process.communicate(timeout=30)
 
-    assert said.splitlines() == [f"tracefence: Showing {Path('.tracefence').resolve()}. Ctrl+C stops."]
+    assert said.splitlines() == [f"tracefence: Showing {Path('.tracefence').resolve()}. Ctrl-C stops."]
     assert not Path(".tracefence").exists()
 
 

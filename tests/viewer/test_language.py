@@ -1,3 +1,4 @@
+import ast
 import re
 import string
 import tomllib
@@ -8,6 +9,7 @@ from playwright.sync_api import expect
 
 import tracefence.viewer
 from tests.viewer.runs import record_refund
+from tracefence.analysis.check import BUILT_IN
 from tracefence.store.query import STATUSES
 from tracefence.viewer.language import preferred_language
 
@@ -23,6 +25,16 @@ def test_all_that_a_template_says_has_a_translation_with_the_same_values():
 
     assert {*re.findall(r'\bt\("([^"]+)"', templates), *STATUSES} - CHINESE.keys() == set()
     assert [text for text, translated in CHINESE.items() if values(text) != values(translated)] == []
+
+
+def test_all_that_a_built_in_rule_says_has_a_translation():
+    sources = "".join(file.read_text(encoding="utf-8") for file in FOLDER.parent.glob("analysis/rules/*.py"))
+    calls = [node for node in ast.walk(ast.parse(sources)) if getattr(node, "func", None)]
+    said = [getattr(call.args[0], "value", None) for call in calls if getattr(call.func, "id", "") == "say"]
+    worded = {text for text in said if isinstance(text, str) and re.sub(r"\{.*?\}", "", text)}
+
+    assert len(worded) > 30
+    assert (worded | {rule.hint for rule in BUILT_IN}) - CHINESE.keys() == set()
 
 
 @pytest.mark.parametrize(
@@ -42,6 +54,7 @@ def test_the_language_is_the_first_that_the_browser_asks_for(wishes, language):
 def test_language_and_theme_follow_the_browser_until_they_are_switched(recording, visit):
     page = visit(f"/runs/{record_refund().trace_id}", locale="zh-CN", color_scheme="dark")
     expect(page.locator(".findings h3")).to_have_text("被拒绝")
+    expect(page.locator(".findings p").first).to_contain_text('read_file(path="../notes.txt") 被拒绝：')
     expect(page.locator(".findings .hint")).to_contain_text("请放行")
     expect(page.locator("body")).to_have_css("background-color", "rgb(15, 17, 21)")
 

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 
 from tracefence.analysis.case import EARLIER_TURNS, Case
-from tracefence.analysis.findings import SEVERITIES, Finding, Found, Rule
+from tracefence.analysis.findings import SEVERITIES, Finding, Found, Phrase, Rule, Translate
 from tracefence.analysis.rules import context, failures, repeats, results
 from tracefence.errors import TracefenceError, did_you_mean
 from tracefence.traces.reader import Reader
@@ -27,9 +27,13 @@ class Checker:
     """For one pass over a log. It keeps the turns that it last read, for the next run of their session."""
 
     def __init__(
-        self, reader: Reader, rules: Iterable[Rule | str | os.PathLike[str]] = (), ignore: Iterable[str] = ()
+        self,
+        reader: Reader,
+        rules: Iterable[Rule | str | os.PathLike[str]],
+        ignore: Iterable[str],
+        translate: Translate,
     ) -> None:
-        self._reader = reader
+        self._reader, self._translate = reader, translate
         own = [rule for given in (*reader.settings.check.rules, *rules) for rule in _load(given)]
         self.rules = {rule.name: rule for rule in (*BUILT_IN, *own)}
         self._ignored = {*reader.settings.check.ignore, *([ignore] if isinstance(ignore, str) else ignore)}
@@ -48,7 +52,7 @@ class Checker:
         return sorted(findings, key=lambda finding: (-SEVERITIES.index(finding.severity), finding.steps[:1]))
 
     def _apply(self, rule: Rule, case: Case) -> Iterator[Finding]:
-        trace_id = case.trace.trace_id
+        trace_id, translate = case.trace.trace_id, self._translate
         try:
             for found in [Found(*item) for item in rule.function(case)]:
                 spans = [found.spans] if isinstance(found.spans, Span) else list(found.spans)
@@ -56,7 +60,9 @@ class Checker:
                     steps = [span.number for span in spans if span.trace_id == trace_id and span.number]
                     severity, hint = found.severity or rule.severity, found.hint or rule.hint
                     ids = [span.span_id for span in spans]
-                    yield Finding(rule.name, severity, trace_id, ids, steps, str(found.message), hint)
+                    said = found.message
+                    message = said.worded(translate) if isinstance(said, Phrase) else str(said)
+                    yield Finding(rule.name, severity, trace_id, ids, steps, message, translate(hint))
         except TracefenceError:
             raise
         except Exception as error:

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from tracefence.analysis.texts import legible
 from tracefence.events.codec import pretty
 from tracefence.events.messages import Message, calls_of, text_of
 from tracefence.events.text import signature
@@ -31,9 +32,10 @@ class Difference:
 
     def lines(self, context: int = 2) -> list[str]:
         """A unified diff of the two sides."""
-        return list(difflib.unified_diff(self.a.splitlines(), self.b.splitlines(), lineterm="", n=context))[
-            2:
-        ]
+        a, b = legible(self.a), legible(self.b)
+        if a == b:  # it is in their escapes that they differ
+            a, b = self.a, self.b
+        return list(difflib.unified_diff(a.splitlines(), b.splitlines(), lineterm="", n=context))[2:]
 
     def summary(self) -> dict[str, Any]:
         sides = {"a": self.span_a, "b": self.span_b}
@@ -190,5 +192,5 @@ def _title(span: Span | None) -> str:
     if span is None:
         return ""
     if span.kind == "llm":
-        return f"model call to {span.field('model') or span.name}"
+        return f"model call to {span.title}"
     return signature(span.name, span.field("tool_input") if span.kind == "tool" else span.field("query"))

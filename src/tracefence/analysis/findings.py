@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tracefence.analysis.case import Case
 
 Severity: TypeAlias = Literal["info", "warning", "error"]
+Translate: TypeAlias = Callable[[str], str]
 
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "error")
 
@@ -29,10 +30,24 @@ class Finding:
         return SEVERITIES.index(self.severity) >= SEVERITIES.index(severity)
 
 
+class Phrase(NamedTuple):
+    """A message with its values kept apart, so that it can be put in another language."""
+
+    template: str
+    values: tuple[tuple[str, object], ...]
+
+    def worded(self, translate: Translate) -> str:
+        values = {
+            name: value.worded(translate) if isinstance(value, Phrase) else value
+            for name, value in self.values
+        }
+        return translate(self.template).format_map(values)
+
+
 class Found(NamedTuple):
     """What a rule yields. A plain `(message, span)` or `(message, spans)` will do."""
 
-    message: str
+    message: str | Phrase
     spans: Span | Sequence[Span]
     hint: str | None = None
     severity: Severity | None = None

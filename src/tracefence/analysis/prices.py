@@ -52,7 +52,7 @@ class Prices:
     def cost_of(self, spans: Iterable[Span]) -> Cost:
         return self.cost(
             Spend(
-                span.field("model") or span.name,
+                span.title,
                 span.field("provider") or "",
                 microseconds(span.start_ts),
                 1,

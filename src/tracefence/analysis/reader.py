@@ -5,19 +5,18 @@ from __future__ import annotations
 import heapq
 import os
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from typing import TYPE_CHECKING, Any, Unpack
 
 from tracefence.errors import TracefenceError
 from tracefence.store.query import Filters
 from tracefence.store.source import Grouping
-from tracefence.traces.reader import Reader
+from tracefence.traces.reader import Reader, at_most
 from tracefence.traces.span import Span
 from tracefence.traces.trace import Trace
 
 if TYPE_CHECKING:
     from tracefence.analysis.diff import Comparison
-    from tracefence.analysis.findings import Finding, Rule
+    from tracefence.analysis.findings import Finding, Rule, Translate
     from tracefence.analysis.prices import Cost
     from tracefence.analysis.search import Hit
     from tracefence.analysis.why import Explanation, Support
@@ -37,12 +36,19 @@ class Analyses(Reader):
         return self.checker(rules=rules, ignore=ignore)(self._given(trace))
 
     def checker(
-        self, *, rules: Iterable[Rule | str | os.PathLike[str]] = (), ignore: Iterable[str] = ()
+        self,
+        *,
+        rules: Iterable[Rule | str | os.PathLike[str]] = (),
+        ignore: Iterable[str] = (),
+        translate: Translate = str,
     ) -> Callable[[Trace], list[Finding]]:
-        """`check` for many traces in a row, which reads each conversation once."""
+        """`check` for many traces in a row, which reads each conversation once.
+
+        `translate` is given each hint, and each message before its values are filled in.
+        """
         from tracefence.analysis.check import Checker
 
-        return Checker(self, rules, ignore)
+        return Checker(self, rules, ignore, translate)
 
     def why(self, trace: Trace | str | None = None, *, expect: str) -> Explanation:
         """Where the expected text was lost between retrieval and the answer."""
@@ -62,7 +68,7 @@ class Analyses(Reader):
 
         query = self.query(**filters)
         self.source.refresh()
-        return islice(search(self, text, query), limit and min(limit, 2**62))
+        return at_most(limit, search(self, text, query))
 
     def diff(self, a: Trace | str, b: Trace | str | None = None) -> Comparison:
         from tracefence.analysis.diff import diff

@@ -10,6 +10,7 @@ from tracefence.analysis.texts import strings_in, unescaped
 from tracefence.errors import TracefenceError
 from tracefence.events.lines import Event
 from tracefence.store.query import Query
+from tracefence.traces.owners import part_for
 from tracefence.traces.reader import Reader
 from tracefence.traces.span import Span, full_value
 from tracefence.traces.trace import Trace
@@ -71,7 +72,8 @@ def search(reader: Reader, text: str, query: Query) -> Iterator[Hit]:
     pattern = re.compile("|".join(map(re.escape, forms)), re.IGNORECASE)
 
     def hits() -> Iterator[Hit]:
-        for trace in map(reader.load, reader.source.search(_as_stored(forms), query)):
+        for trace_id in reader.source.search(_as_stored(forms), query):
+            trace = part_for(reader.load(trace_id), query)
             if query.status in (None, trace.status) and (matches := list(_matches(trace, pattern, forms))):
                 yield Hit(trace, matches)
 
@@ -100,14 +102,9 @@ def _matches(trace: Trace, pattern: re.Pattern[str], forms: Sequence[str]) -> It
             for reading in (text, unescaped(text)) if "\\" in text else (text,):
                 # `in` is many times faster than a pattern that ignores case.
                 if any(map(reading.lower().__contains__, lowered)) and (found := pattern.search(reading)):
-                    before = reading[max(found.start() - CONTEXT, 0) : found.start()]
-                    yield Match(
-                        span,
-                        _NAMES.get(field, field),
-                        before,
-                        found[0],
-                        reading[found.end() :][: CONTEXT * 2],
-                    )
+                    start, end = found.span()
+                    before, after = reading[max(start - CONTEXT, 0) : start], reading[end : end + CONTEXT * 2]
+                    yield Match(span, _NAMES.get(field, field), before, found[0], after)
                     break
 
 

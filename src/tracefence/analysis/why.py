@@ -22,6 +22,7 @@ MIN_OVERLAP = 0.3  # below this, two texts share little more than their language
 
 _SENTENCE = re.compile(r"(?:[^.!?。！？；\n]|\.(?=\S))+[.!?。！？；]*")
 _TOKEN = re.compile(r"[a-z]+|\d+(?:[.,]\d+)*|[^\W\d_]")
+_NUMBER = re.compile(r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?")
 _COMMON_WORD = re.compile("an?|and|are|a[st]|b[ey]|for|from|i[nst]|o[fnr]|that|the|this|to|was|with|your?")
 
 
@@ -59,6 +60,7 @@ class Support:
 
     sentence: str
     passages: list[Passage]
+    new_numbers: list[str]  # those of its numbers that are in no passage, nor in the question
 
 
 def why(trace: Trace, expected: str, forms: Sequence[str]) -> Explanation:
@@ -108,7 +110,11 @@ def support(trace: Trace) -> list[Support]:
     passages = list(_retrieved(trace))
     sentences = [sentence for sentence in _sentences(trace.answer or "") if _terms(sentence)]
     candidates = list(_stretches(passages))
-    return [Support(sentence, _best(candidates, sentence)) for sentence in sentences]
+    known = {n for text in (trace.question or "", *(p.text for p in passages)) for n in _numbers(text)}
+    return [
+        Support(sentence, _best(candidates, sentence), [n for n in _numbers(sentence) if n not in known])
+        for sentence in sentences
+    ]
 
 
 def describe(passage: Passage) -> str:
@@ -125,10 +131,7 @@ def _answering_call(trace: Trace) -> Span | None:
     """The last model call whose reply is the answer; a grader may have been called after it."""
     calls, answer = trace.of_kind("llm"), _normal(trace.answer or "")
     for span in reversed(calls):
-        if (
-            len(reply := _normal(span.field("output") or "")) >= len(answer[:200]) > 0
-            and answer[:200] in reply
-        ):
+        if answer and answer[:200] in _normal(span.field("output") or ""):
             return span
     return calls[-1] if calls else None
 
@@ -203,7 +206,7 @@ def _caveats(trace: Trace, last: Span | None) -> list[str]:
             "Some values of this run are not in the log in full, and the text may be in what is missing."
         )
     if not trace.answer:
-        caveats.append(f"The run gave no answer: its status is {trace.status}.")
+        caveats.append("This run gave no answer.")
     return caveats
 
 
@@ -223,6 +226,12 @@ def _terms(text: str) -> set[str]:
     }
     pairs = {a + b for a, b in pairwise(tokens) if not (a.isascii() or b.isascii())}
     return terms | (pairs or {token for token in tokens if not token.isascii()})
+
+
+def _numbers(text: str) -> list[str]:
+    """Without separators and trailing zeros, so that 1,280.00 is 1280."""
+    found = (number.replace(",", "") for number in _NUMBER.findall(_folded(unescaped(text))))
+    return list(dict.fromkeys(n.rstrip("0").rstrip(".") if "." in n else n for n in found))
 
 
 def _folded(text: str) -> str:

@@ -14,7 +14,7 @@ import jinja2
 from markupsafe import Markup
 
 from tracefence import __version__
-from tracefence.analysis.texts import unescaped
+from tracefence.analysis.texts import legible
 from tracefence.audit.activity import Activity, late_end
 from tracefence.audit.coverage import Coverage
 from tracefence.audit.words import words_in
@@ -24,8 +24,6 @@ from tracefence.traces.span import Span, full_value
 
 SECTIONS = ("runs", "files", "refusals", "documents")
 MAX_ROWS = 200  # of a list in the coverage section; coverage.json has them all
-
-_ESCAPED = re.compile(r"(?<!\\)(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
 
 
 class Report:
@@ -71,11 +69,7 @@ class Report:
         for span in activity.retrievals:
             self._put("documents", self._rows.retrieval(span, labels.get(span.scope, run)))
         for span in activity.steps:
-            service = (
-                span.kind,
-                span.field("model") or span.name,
-                span.field("tool_version") or span.field("provider"),
-            )
+            service = span.kind, span.title, span.field("tool_version") or span.field("provider")
             self._services.setdefault(service, Counter())[span.status] += 1
 
     def write(self, path: Path, coverage: Coverage) -> None:
@@ -127,7 +121,7 @@ def _itemised(value: Any) -> str:
 
 def _marked(text: str, subject: re.Pattern[str] | None) -> Markup:
     """With the subject marked, and with the Chinese that `json.dumps` escaped made legible."""
-    text = printable(_ESCAPED.sub(lambda match: unescaped(match[0]), text))
+    text = printable(legible(text))
     pieces, position = [], 0
     for match in subject.finditer(text) if subject else ():
         pieces += [text[position : match.start()], Markup("<mark>{}</mark>").format(match[0])]

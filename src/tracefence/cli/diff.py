@@ -5,8 +5,10 @@ import click
 from tracefence.analysis.diff import Difference
 from tracefence.cli.options import json_option, reads_log
 from tracefence.cli.screen import Screen, local_time, print_json
+from tracefence.errors import TracefenceError
 from tracefence.events.text import one_line, plural
 from tracefence.log import Log
+from tracefence.traces.trace import Trace
 
 FIRST_LINES = 40
 LATER_LINES = 6
@@ -14,16 +16,17 @@ LATER_DIFFERENCES = 12
 
 
 @click.command()
-@click.argument("a")
+@click.argument("a", required=False)
 @click.argument("b", required=False)
 @json_option
 @reads_log
-def diff(log: Log, a: str, b: str | None, as_json: bool) -> None:
-    """Show where runs A and B (by default the latest) first part, and exit 1 if they do.
+def diff(log: Log, a: str | None, b: str | None, as_json: bool) -> None:
+    """Show where runs A and B first part, and exit 1 if they do.
 
-    Ids, times, the wording of thoughts and the order of parallel calls are not differences.
+    B is by default the latest run, and A the one before it. Ids, times, the wording of thoughts and the
+    order of parallel calls are not differences.
     """
-    comparison = log.diff(a, b)
+    comparison = log.diff(*_runs(log, a, b))
     differences = comparison.differences
     if as_json:
         print_json(difference.summary() for difference in differences)
@@ -36,6 +39,16 @@ def diff(log: Log, a: str, b: str | None, as_json: bool) -> None:
         _print_differences(screen, differences, len(comparison.pairs))
     if differences:
         raise SystemExit(1)
+
+
+def _runs(log: Log, a: str | None, b: str | None) -> tuple[Trace, Trace]:
+    second = log.trace(b)
+    first = log.trace(a) if a else next(log.traces(before=second.trace_id), None)
+    if first is None:
+        raise TracefenceError(f"There is only one run in {log.source.location}, and a comparison takes two.")
+    if b is None and first.trace_id == second.trace_id:
+        raise TracefenceError(f"{a} is the latest run itself. Name the run to compare it with.")
+    return first, second
 
 
 def _print_differences(screen: Screen, differences: list[Difference], steps: int) -> None:

@@ -10,6 +10,8 @@ from tracefence.log import Log
 from tracefence.store.query import Filters
 from tracefence.viewer.language import LANGUAGES
 
+_BY_SUFFIX = {".csv": "csv", ".html": "html", ".htm": "html"}
+
 
 @click.command()
 @click.argument("trace_ids", metavar="[TRACE]...", nargs=-1)
@@ -18,8 +20,7 @@ from tracefence.viewer.language import LANGUAGES
     "--format",
     "form",
     type=click.Choice(["events", "calls", "csv", "html"]),
-    default="events",
-    show_default=True,
+    help="[default: by the name of --output, else events]",
 )
 @click.option(
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="A file, in place of stdout."
@@ -44,7 +45,8 @@ def export(
     csv     the same records, for a spreadsheet
     html    one run, by default the latest, as a page that opens in a browser with no server
     """
-    if not trace_ids and next(log.traces(limit=1, **filters), None) is None:
+    form = form or _BY_SUFFIX.get(output.suffix.lower() if output else "", "events")
+    if not trace_ids and next(log.parts(limit=1, **filters), None) is None:
         log.require_runs()
         raise TraceNotFound(f"No run in {log.source.location} matches, so there is nothing to export.")
     if form == "html":
@@ -56,7 +58,7 @@ def export(
 def _page(log: Log, trace_ids: tuple[str, ...], filters: Filters, language: str) -> bytes:
     from tracefence.viewer.offline import offline_page
 
-    trace, *others = log.select(*trace_ids, **filters) if trace_ids else log.traces(limit=1, **filters)
+    trace, *others = log.select(*trace_ids, **filters) if trace_ids else log.parts(limit=1, **filters)
     if others:
         raise TracefenceError("A page holds one run. Name one, or use --format events for several.")
     return offline_page(log, trace, language)

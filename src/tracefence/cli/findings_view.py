@@ -30,15 +30,12 @@ def count_in_words(counts: Counter[str]) -> str:
 
 
 def count_in_brief(findings: list[Finding]) -> Piece:
-    return (
-        (f"{_LOOKS[findings[0].severity][0]} {len(findings)}", _LOOKS[findings[0].severity][1])
-        if findings
-        else "-"
-    )
+    if not findings:
+        return "-"
+    mark, style = _LOOKS[findings[0].severity]
+    return f"{mark} {len(findings)}", style
 
 
 def _steps(steps: list[int]) -> str:
-    listed = ", ".join(map(str, steps[:MAX_STEPS])) + (
-        f" and {len(steps) - MAX_STEPS} more" * (len(steps) > MAX_STEPS)
-    )
-    return f"step{'s' * (len(steps) > 1)} {listed}" if steps else ""
+    more = f" and {len(steps) - MAX_STEPS:,} more" if len(steps) > MAX_STEPS else ""
+    return f"step{'s' * (len(steps) > 1)} {', '.join(map(str, steps[:MAX_STEPS]))}{more}" if steps else ""

@@ -67,7 +67,7 @@ def reads_log(command: Command) -> Command:
     def with_log(folder: str | None, **options: Any) -> None:
         usual = gc.get_threshold()
         gc.set_threshold(50_000)  # a long run is very many small objects, and no garbage
-        with progress_bar("Indexing") as progress, open_log(folder, progress=progress) as log:
+        with progress_bar("Reading") as progress, open_log(folder, progress=progress) as log:
             try:
                 command(log=log, **options)
             finally:

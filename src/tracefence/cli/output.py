@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from tracefence.cli.progress import make_way
 from tracefence.events.text import printable
 from tracefence.store.segments import COMPRESSED, Segment
 
@@ -14,6 +15,8 @@ def write_out(chunks: Iterable[bytes], file: Path | None) -> None:
     if file is None:
         terminal = sys.stdout.isatty()
         for chunk in chunks:
+            if terminal:
+                make_way()
             sys.stdout.buffer.write(printable(chunk.decode(errors="replace")).encode() if terminal else chunk)
         sys.stdout.buffer.flush()
     elif file.exists() and not file.is_file():  # a pipe or a device

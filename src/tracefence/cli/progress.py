@@ -4,47 +4,49 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
-
-import click
 
 PATIENCE = 0.5
+SECONDS_BETWEEN_BARS = 0.1
 SECONDS_BETWEEN_LINES = 5
+BAR_WIDTH = 20
 
-
-class _Bar:
-    def __init__(self, title: str) -> None:
-        self._title = title
-        self._due: float | None = None
-        self._display: Any = None
-
-    def update(self, done: int, total: int) -> None:
-        now = time.monotonic()
-        if done >= total:
-            self.close()
-        elif self._due is None:
-            self._due = now + PATIENCE
-        elif now >= self._due and sys.stderr.isatty():
-            self._display = self._display or click.progressbar(
-                length=1000, label=self._title, file=sys.stderr
-            )
-            self._display.update(1000 * done // total - self._display.pos)
-        elif now >= self._due:
-            self._due = now + SECONDS_BETWEEN_LINES
-            print(f"{self._title}: {done / total:.0%}", file=sys.stderr)
-
-    def close(self) -> None:
-        if self._display:
-            self._display.update(1000 - self._display.pos)
-            self._display.render_finish()
-        self._due = self._display = None
+_is_drawn = False
 
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     """Yields a function to call with how much is done, and of how much."""
-    bar = _Bar(title)
+    due: float | None = None
+
+    def update(done: int, total: int) -> None:
+        nonlocal due
+        now = time.monotonic()
+        if done >= total:
+            make_way()
+            due = None
+        elif due is None:
+            due = now + PATIENCE
+        elif now >= due and sys.stderr.isatty():
+            due = now + SECONDS_BETWEEN_BARS
+            _draw(f"{title} [{'#' * (BAR_WIDTH * done // total):-<{BAR_WIDTH}}] {done / total:.0%}")
+        elif now >= due:
+            due = now + SECONDS_BETWEEN_LINES
+            print(f"{title}: {done / total:.0%}", file=sys.stderr)
+
     try:
-        yield bar.update
+        yield update
     finally:
-        bar.close()
+        make_way()
+
+
+def make_way() -> None:
+    """Wipe the bar off the terminal, so that results can be printed while the work goes on."""
+    if _is_drawn:
+        _draw("")
+
+
+def _draw(bar: str) -> None:
+    global _is_drawn
+    sys.stdout.flush()
+    print(f"\r\x1b[K{bar}", end="", file=sys.stderr, flush=True)
+    _is_drawn = bool(bar)

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from tracefence.analysis.findings import Finding
+from tracefence.analysis.texts import glimpse
 from tracefence.cli.findings_view import count_in_words, print_findings
 from tracefence.cli.screen import Piece, Screen, local_time, status_style
 from tracefence.events import lines
@@ -14,6 +15,7 @@ from tracefence.traces.trace import Trace
 MAX_INDENT = 10
 MAX_CHUNKS = 5
 MAX_FINDINGS = 12
+MAX_LABELS = 3
 _MARKS = {"llm": "◆", "tool": "▶", "retriever": "◎", "chain": "▪"}
 
 
@@ -49,11 +51,8 @@ def print_run(screen: Screen, trace: Trace, findings: list[Finding], *, wrappers
 def tokens(usage: TokenUsage | None) -> str:
     if usage is None:
         return ""
-    return (
-        f"{usage.input:,} in"
-        + (f" ({usage.cached:,} cached)" if usage.cached else "")
-        + f", {usage.output:,} out"
-    )
+    cached = f" ({usage.cached:,} cached)" if usage.cached else ""
+    return f"{usage.input:,} in{cached}, {usage.output:,} out"
 
 
 def describe_event(event: lines.Event) -> tuple[Piece, str] | None:
@@ -61,15 +60,11 @@ def describe_event(event: lines.Event) -> tuple[Piece, str] | None:
     if isinstance(event, lines.Note):
         return ("note: ", "warn"), event.text
     if isinstance(event, lines.GuardDecision) and event.decision != "allow":
-        return (
-            f"guard {event.decision} ({event.rule}): ",
-            "warn",
-        ), event.path or event.tool or event.reason or ""
+        subject = event.path or event.tool or event.reason or ""
+        return (f"guard {event.decision} ({event.rule}): ", "warn"), subject
     if isinstance(event, lines.ToolLateEnd):
-        return (
-            f"ended late, after {duration(event.duration_ms)}: ",
-            "warn",
-        ), event.error or event.tool_output
+        outcome = event.error or event.tool_output
+        return (f"ended late, after {duration(event.duration_ms)}: ", "warn"), outcome
     return None
 
 
@@ -84,12 +79,17 @@ def _print_heading(screen: Screen, trace: Trace) -> None:
         trace.duration_ms is not None and duration(trace.duration_ms),
         *counts,
         trace.token_usage and f"tokens {tokens(trace.token_usage)}",
-        trace.session_id and f"session {trace.session_id}",
-        trace.user_id and f"user {trace.user_id}",
+        _labels("session", trace.labels("session_id")),
+        _labels("user", trace.labels("user_id")),
     ]
     screen.paragraph(" · ".join(fact for fact in facts if fact), style="dim")
     if trace.lost_beginning:
         screen.paragraph("The beginning of this run is not in the log: it was pruned or lost.", style="warn")
+
+
+def _labels(noun: str, labels: list[str]) -> str:
+    more = f" and {len(labels) - MAX_LABELS:,} more" if len(labels) > MAX_LABELS else ""
+    return f"{noun}{'s' * (len(labels) > 1)} {', '.join(labels[:MAX_LABELS])}{more}" if labels else ""
 
 
 class _Tree:
@@ -138,12 +138,13 @@ class _Tree:
 
     def _print_outcome(self, span: Span) -> None:
         if span.is_origin:
-            detail = span.error or one_line(span.value("interrupt"), 400)
-            self._say((f"✗ {span.status}{': ' if detail else ''}", status_style(span.status)), detail)
+            detail = span.error or one_line(span.awaited, 400)
+            mark = "…" if span.status in ("running", "interrupted") else "✗"
+            self._say((f"{mark} {span.status}{': ' if detail else ''}", status_style(span.status)), detail)
         elif isinstance(span.end, lines.ToolEnd) and span.status == "success":
             length = span.end.clipped.get("tool_output", len(span.end.tool_output))
             more = f"{length:,} chars" if length > self._screen.width else ""
-            result = one_line(span.end.tool_output, self._screen.width) or "(empty)"
+            result = glimpse(span.end.tool_output, self._screen.width) or "(empty)"
             self._screen.line(self._margin, ("→ ", "good"), result, right=(more, "dim"))
         elif isinstance(span.end, lines.RetrieverEnd):
             self._print_chunks(span.end.documents)
@@ -169,11 +170,7 @@ def _title(span: Span) -> Piece:
         return signature(span.name, span.field("tool_input")), "tool"
     if span.kind == "retriever":
         return signature(span.name, f'"{span.field("query")}"'), "retriever"
-    return (
-        (span.field("model") or span.name, "llm")
-        if span.kind == "llm"
-        else (span.name, "bold" if span.number else "dim")
-    )
+    return span.title, "llm" if span.kind == "llm" else "bold" if span.number else "dim"
 
 
 def _facts(span: Span) -> str:

@@ -6,7 +6,7 @@ import shutil
 import sys
 import unicodedata
 from bisect import bisect
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from itertools import accumulate
@@ -14,12 +14,14 @@ from typing import Any, TypeAlias
 
 import click
 
+from tracefence.cli.progress import make_way
 from tracefence.events.codec import encode
 from tracefence.events.text import printable
 
 Piece: TypeAlias = str | tuple[str, str]  # text, or text and a style
 
 PIPE_WIDTH = 160
+MAX_COLUMN = 48
 _STYLES: dict[str, dict[str, Any]] = {
     "dim": {"dim": True},
     "bold": {"bold": True},
@@ -36,13 +38,9 @@ _WORD = re.compile(r"[!-~]+ *|. *")  # Chinese may break after any character
 
 
 def status_style(status: str) -> str:
-    return (
-        "good"
-        if status == "success"
-        else "warn"
-        if status in ("running", "interrupted", "cancelled")
-        else "bad"
-    )
+    if status == "success":
+        return "good"
+    return "warn" if status in ("running", "interrupted", "cancelled") else "bad"
 
 
 def local_time(moment: datetime) -> str:
@@ -50,11 +48,13 @@ def local_time(moment: datetime) -> str:
 
 
 def complain(message: str) -> None:
+    make_way()
     click.echo(f"tracefence: {printable(message)}", err=True)
 
 
 def print_json(rows: Iterable[Any]) -> None:
     for row in rows:
+        make_way()
         data = encode(row)
         # JSON escapes the first 32 control codes, but a terminal also obeys those from U+007F to U+009F.
         data = re.sub(rb"\x7f|\xc2[\x80-\x9f]", lambda match: b"\\u%04x" % match[0][-1], data)
@@ -98,17 +98,25 @@ class Screen:
             prefix = " " * indent
 
     def table(
-        self, headers: Sequence[str], rows: Sequence[Sequence[Piece]], right: Iterable[str] = ()
+        self, rows: Sequence[Mapping[str, Piece]], *, right: Container[str] = (), spare: Iterable[str] = ()
     ) -> None:
-        """Columns as wide as they need; the last takes what room is left."""
-        cells = [[(header, "dim") for header in headers], *([_split(cell) for cell in row] for row in rows)]
-        widths = [min(48, max(_width(row[i][0]) for row in cells)) for i in range(len(headers))]
+        """The `spare` columns give way, in turn, to a narrow screen. Text in the last takes what is left."""
+        cells = [{header: (header, "dim") for header in rows[0]}]
+        cells += [{header: _split(cell) for header, cell in row.items()} for row in rows]
+        widths = {header: min(max(_width(row[header][0]) for row in cells), MAX_COLUMN) for header in rows[0]}
+        last = list(widths)[-1]
+        if last not in right:
+            widths[last] = min(widths[last], self.width // 3)
+        for header in spare:
+            if sum(widths.values()) + 2 * (len(widths) - 1) > self.width:
+                widths.pop(header, None)
         for row in cells:
             pieces: list[Piece] = []
-            for header, (text, style), width in zip(headers, row, widths, strict=True):
+            for header, width in widths.items():
+                text, style = row[header]
                 if header in right:
                     text = " " * (width - _width(text)) + text
-                elif header != headers[-1]:
+                elif header != last:
                     text = text if _width(text) <= width else _head(text, width - 1) + "…"
                     text += " " * (width - _width(text))
                 pieces += [(text, style), "  "]
@@ -121,6 +129,7 @@ class Screen:
         return f"{_CODES[style]}{text}\x1b[0m" if self._colour and style in _CODES and text else text
 
     def _write(self, line: str) -> None:
+        make_way()
         sys.stdout.write(line.rstrip(" ") + "\n")
 
 
@@ -140,9 +149,9 @@ def _head(text: str, width: int) -> str:
 
 @cache
 def _columns(character: str) -> int:
-    return (
-        0 if unicodedata.combining(character) else 2 if unicodedata.east_asian_width(character) in "WF" else 1
-    )
+    if unicodedata.combining(character):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
 
 
 def _wrap(text: str, room: int) -> list[str]:

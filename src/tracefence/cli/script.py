@@ -20,10 +20,10 @@ def run_script(script: str, arguments: Sequence[str], *, is_module: bool) -> int
     if is_module and not importlib.util.find_spec(script.partition(".")[0] or "_"):
         raise TracefenceError(f"There is no module {script!r} in this folder or this environment.")
     if not is_module and not os.path.exists(script):
-        raise TracefenceError(f"There is no script {script!r}. For a module, use -m.")
-    main = sys.modules["__main__"] = ModuleType(
-        "__main__"
-    )  # for good: its threads and exit handlers outlive it
+        advice = "Leave out the word python." if script.startswith("python") else "For a module, use -m."
+        raise TracefenceError(f"There is no script {script!r}. {advice}")
+    # It is never put back, because its threads and exit handlers outlive it.
+    main = sys.modules["__main__"] = ModuleType("__main__")
     try:
         if is_module or os.path.isdir(script):
             sys.path[0] = sys.path[0] if is_module else script

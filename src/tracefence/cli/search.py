@@ -15,7 +15,13 @@ MATCHES_SHOWN = 3
 @click.command()
 @click.argument("text")
 @click.option(
-    "-n", "--limit", type=click.IntRange(0), default=20, show_default=True, help="How many runs; 0 for all."
+    "-n",
+    "--limit",
+    metavar="N",
+    type=click.IntRange(0),
+    default=20,
+    show_default=True,
+    help="How many runs; 0 for all.",
 )
 @takes_filters()
 @json_option
@@ -36,9 +42,9 @@ def search(log: Log, text: str, limit: int, filters: Filters, as_json: bool) -> 
         complain(f"Stopped at {plural(limit, 'run')}; there may be more. Use --limit 0 for all.")
     if unsearchable := log.masked_under_other_keys(text):
         complain(
-            f"This value is masked in the log, and {plural(len(unsearchable), 'segment')} cannot be "
-            "searched for it, "
-            f"being masked under another key, such as {unsearchable[0]}. Set TRACEFENCE_KEY to that key."
+            f"This value is masked in the log, and {plural(len(unsearchable), 'segment')} cannot be searched "
+            f"for it, being masked under another key, such as {unsearchable[0]}. "
+            "Set TRACEFENCE_KEY to that key."
         )
 
 
@@ -54,7 +60,7 @@ def _print_hit(screen: Screen, hit: Hit) -> None:
     )
     for match in hit.matches[:MATCHES_SHOWN]:
         step = f"step {match.span.number} " if match.span and match.span.number else ""
-        place = f"  {step}{match.span.name if match.span else ''} {match.field}: "
+        place = f"  {step}{match.span.title if match.span else ''} {match.field}: "
         before, after = (re.sub(r"\s+", " ", side) for side in (match.before, match.after))
         screen.line((place, "dim"), before[-max(screen.width // 8, 8) :], (match.text, "warn"), after)
     if len(hit.matches) > MATCHES_SHOWN:

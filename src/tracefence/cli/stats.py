@@ -11,6 +11,8 @@ from tracefence.store.query import Filters
 from tracefence.store.source import Grouping
 
 TABLE_ROWS = 50
+SPARE_COLUMNS = ("p99", "model calls", "p50", "tokens out", "tokens in", "p95")
+UNPRICED = "?: a model's price or usage is unknown. Add prices under [prices] in tracefence.toml."
 
 
 @click.command()
@@ -18,6 +20,7 @@ TABLE_ROWS = 50
 @click.option(
     "-n",
     "--limit",
+    metavar="N",
     type=click.IntRange(1),
     help=f"How many groups.  [default: {TABLE_ROWS} in a table, else all]",
 )
@@ -28,6 +31,7 @@ TABLE_ROWS = 50
     type=click.Choice(["table", "json", "prometheus"]),
     default="table",
     show_default=True,
+    help="prometheus is for a textfile collector.",
 )
 @takes_filters(without=("status",))
 @json_option
@@ -47,13 +51,13 @@ def stats(
     else:
         screen = Screen()
         groupings: list[Grouping] = [by] if by else ["tool", "model"]
+        limit, has_unpriced = limit or TABLE_ROWS, False
         for grouping in groupings:
-            _print_table(
-                screen,
-                grouping,
-                log.stats(grouping, limit=(limit or TABLE_ROWS) + 1, **filters),
-                limit or TABLE_ROWS,
-            )
+            rows = log.stats(grouping, limit=limit + 1, **filters)
+            has_unpriced |= any(row["unpriced_calls"] for row in rows)
+            _print_table(screen, grouping, rows, limit)
+        if has_unpriced:
+            screen.paragraph(UNPRICED, style="dim")
         _print_size(screen, log.size())
 
 
@@ -65,18 +69,10 @@ def _print_table(screen: Screen, by: Grouping, rows: list[dict[str, Any]], limit
     shown = rows[-limit:] if by in ("day", "hour") else rows[:limit]
     cells = [_cells(by, row) for row in shown]
     headers = [header for header in cells[0] if any(row[header] != "-" for row in cells)]
-    screen.table(
-        headers,
-        [[row[header] for header in headers] for row in cells],
-        right=set(headers) - set(key_names(by)),
-    )
+    table = [{header: row[header] for header in headers} for row in cells]
+    screen.table(table, right=set(headers) - set(key_names(by)), spare=SPARE_COLUMNS)
     if len(rows) > limit:
         screen.line(("There are more; raise --limit.", "dim"))
-    if any(row["unpriced_calls"] for row in shown):
-        screen.paragraph(
-            "?: a model's price or usage is unknown. Add prices under [prices] in tracefence.toml.",
-            style="dim",
-        )
     screen.line()
 
 

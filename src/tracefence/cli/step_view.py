@@ -4,9 +4,10 @@ from typing import Any
 
 import msgspec
 
+from tracefence.analysis.texts import laid_out
 from tracefence.cli.run_view import describe_event, tokens
 from tracefence.cli.screen import Screen, local_time, status_style
-from tracefence.events.codec import as_text, pretty
+from tracefence.events.codec import as_text
 from tracefence.events.lines import GuardDecision
 from tracefence.events.messages import Message, calls_of, reasoning_of, text_of
 from tracefence.events.text import duration
@@ -72,7 +73,7 @@ def _print_section(screen: Screen, title: str, value: Any) -> None:
     if value is not None and value != "":
         screen.line()
         screen.line((title, "bold"))
-        screen.paragraph(pretty(value), "  ")
+        screen.paragraph(laid_out(value), "  ")
 
 
 def _print_messages(screen: Screen, title: str, messages: list[Message]) -> None:

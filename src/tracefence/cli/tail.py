@@ -3,11 +3,12 @@ from datetime import datetime
 
 import click
 
+from tracefence.analysis.texts import glimpse
 from tracefence.cli.options import json_option, reads_log
 from tracefence.cli.run_view import describe_event, tokens
 from tracefence.cli.screen import Piece, Screen, complain, print_json, status_style
 from tracefence.events import lines
-from tracefence.events.text import duration, one_line, signature
+from tracefence.events.text import duration, one_line, plural, signature
 from tracefence.log import Log
 
 
@@ -17,10 +18,8 @@ from tracefence.log import Log
 @reads_log
 def tail(log: Log, from_start: bool, as_json: bool) -> None:
     """Follow runs as they happen, in every process that writes to the log. Ctrl-C stops it."""
-    screen, followed = (
-        Screen(),
-        log.follow(from_start=from_start, on_problem=lambda problem: complain(str(problem))),
-    )
+    screen = Screen()
+    followed = log.follow(from_start=from_start, on_problem=lambda problem: complain(str(problem)))
     print(f"Following {log.source.location}", file=sys.stderr, flush=True)
     for event in followed:
         if as_json:
@@ -63,7 +62,11 @@ def _describe_end(end: lines.SpanEnd) -> list[Piece]:
             (one_line(end.thought or end.output, 300), "thought"),
         ]
     if isinstance(end, lines.ToolEnd):
-        return [(f"→ {end.tool}", "good"), took, one_line(end.tool_output, 300)]
+        return [(f"→ {end.tool}", "good"), took, glimpse(end.tool_output, 300)]
     if isinstance(end, lines.RetrieverEnd):
-        return [("◎ " + signature(end.name, end.query), "retriever"), took, f"{len(end.documents)} documents"]
+        return [
+            ("◎ " + signature(end.name, f'"{end.query}"'), "retriever"),
+            took,
+            plural(len(end.documents), "document"),
+        ]
     return []

@@ -13,8 +13,15 @@ from tracefence.viewer.server import USUAL_PORT, Viewer
 
 @click.command()
 @click.argument("trace_id", metavar="[TRACE]", required=False)
-@click.option("--port", type=click.IntRange(0, 65535), help=f"[default: {USUAL_PORT}, or else any free one]")
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port",
+    metavar="N",
+    type=click.IntRange(0, 65535),
+    help=f"[default: {USUAL_PORT}, or else any free one]",
+)
+@click.option(
+    "--host", metavar="ADDRESS", default="127.0.0.1", show_default=True, help="The address to listen on."
+)
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @reads_log
 def view(log: Log, trace_id: str | None, port: int | None, host: str, no_browser: bool) -> None:
@@ -30,9 +37,9 @@ def view(log: Log, trace_id: str | None, port: int | None, host: str, no_browser
     click.echo(printable(viewer.url(path)))
     if not viewer.access.is_local:
         complain(f"Other machines can reach {host}, and the traffic is not encrypted. Prefer an SSH tunnel.")
-    complain(f"Showing {log.source.location}. Ctrl+C stops.")
+    complain(f"Showing {log.source.location}. Ctrl-C stops.")
     gc.freeze()  # so that the collection after a page need not look at the modules
-    # On the main thread the server would take Ctrl+C for itself, and wait for a long search to end.
+    # On the main thread the server would take Ctrl-C for itself, and wait for a long search to end.
     serving = threading.Thread(target=viewer.serve, daemon=True)
     serving.start()
     if not no_browser:

@@ -1,3 +1,6 @@
+import re
+import shlex
+
 import click
 
 from tracefence.analysis.why import Explanation, Passage, Support, describe
@@ -20,6 +23,10 @@ def why(log: Log, trace_id: str | None, expect: str | None, as_json: bool) -> No
     Case, spacing and character width are ignored. With no --expect, show which retrieved passages each
     sentence of the answer overlaps.
     """
+    if expect is None and not re.fullmatch("[0-9a-fA-F-]*", trace_id or ""):
+        raise click.UsageError(
+            f"TRACE is a trace id. To follow a fact, give --expect {shlex.quote(trace_id or '')}."
+        )
     trace = log.trace(trace_id)
     if expect is None:
         if not trace.answer:
@@ -56,7 +63,12 @@ def _print_explanation(screen: Screen, explanation: Explanation) -> None:
 
 def _print_support(screen: Screen, sentences: list[Support]) -> None:
     for supported in sentences:
-        screen.paragraph(supported.sentence, ("✓ ", "good") if supported.passages else ("? ", "warn"))
+        is_backed = supported.passages and not supported.new_numbers
+        screen.paragraph(supported.sentence, ("✓ ", "good") if is_backed else ("? ", "warn"))
+        if supported.passages and supported.new_numbers:
+            screen.paragraph(
+                ", ".join(supported.new_numbers), ("    in nothing that was retrieved: ", "warn")
+            )
         for passage in supported.passages:
             _print_passage(screen, passage, f"{passage.overlap:.0%} of its words, {describe(passage)}")
         if not supported.passages:

@@ -5,6 +5,10 @@ from tracefence.traces.span import Span
 from tracefence.traces.trace import Trace
 
 
+def part_for(trace: Trace, query: Query) -> Trace:
+    return trace.part(spans_for(trace, query)) if query.user or query.session else trace
+
+
 def spans_for(trace: Trace, query: Query) -> set[Span]:
     """All of its spans, unless some are labelled as another user's or session's than the query's."""
     spans = set(trace.spans)

@@ -1,10 +1,11 @@
 """Finding and loading traces. Every analysis builds on this, wherever the log is kept."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack
 
 from tracefence.errors import LogError, TraceNotFound, did_you_mean
 from tracefence.events.lines import Line
@@ -14,7 +15,7 @@ from tracefence.store.problems import Problem
 from tracefence.store.query import Filters, Query, parse_moment
 from tracefence.store.source import Source
 from tracefence.traces.calls import CallRecord, call_record
-from tracefence.traces.owners import spans_for
+from tracefence.traces.owners import part_for
 from tracefence.traces.trace import Trace
 
 if TYPE_CHECKING:
@@ -23,6 +24,12 @@ if TYPE_CHECKING:
 HOW_TO_RECORD = (
     "Record one with `tracefence run agent.py` or `tracefence.record()`, or try `tracefence demo`."
 )
+
+T = TypeVar("T")
+
+
+def at_most(limit: int | None, items: Iterable[T]) -> Iterator[T]:
+    return islice(items, limit and min(limit, sys.maxsize))
 
 
 class Reader:
@@ -55,10 +62,10 @@ class Reader:
         if len(found) == 1:
             return self.load(found[0])
         if found:
-            choices = ", ".join(trace_id[: len(wanted) + 6] for trace_id in found[:5]) + ", ..." * (
-                len(found) > 5
+            choices = [trace_id[: len(wanted) + 6] for trace_id in found[:5]] + ["..."] * (len(found) > 5)
+            raise TraceNotFound(
+                f"{prefix!r} begins several trace ids: {', '.join(choices)}. Type more of it."
             )
-            raise TraceNotFound(f"{prefix!r} begins several trace ids: {choices}. Type more of it.")
         self.require_runs()
         raise TraceNotFound(
             f"No trace id in {self.source.location} begins with {prefix!r}. `tracefence ls` lists them."
@@ -80,31 +87,44 @@ class Reader:
         **filters: Unpack[Filters],
     ) -> Iterator[Trace]:
         """Traces, newest first, read one at a time. `before`, a trace id, continues an earlier listing."""
-        query = self.query(**filters)
-        self.source.refresh()
-        loaded = map(self.load, self.source.find(query, oldest_first=oldest_first, before=before))
-        return islice(
-            (t for t in loaded if t.events and query.status in (None, t.status)), limit and min(limit, 2**62)
-        )
+        return at_most(limit, self._find(self.query(**filters), oldest_first, before))
+
+    def parts(
+        self,
+        *,
+        limit: int | None = None,
+        oldest_first: bool = False,
+        before: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> Iterator[Trace]:
+        """As `traces`, but a run that served several people has only the steps of the `user` or `session`."""
+        return at_most(limit, self._parts(self.query(**filters), oldest_first, before))
 
     def calls(self, *trace_ids: str, **filters: Unpack[Filters]) -> Iterator[CallRecord]:
         """The record of each tool call, oldest trace first: only of the `tool`, `user` or `session` given."""
-        query, traces = self.query(**filters), self.select(*trace_ids, **filters)
-
-        def records(trace: Trace) -> list[CallRecord]:
-            own = spans_for(trace, query)
-            calls = [span for span in trace.of_kind("tool") if span in own]
-            return [call_record(span) for span in calls if not query.tool or span.name in query.tool]
-
-        return chain.from_iterable(map(records, traces))
+        query = self.query(**filters)
+        spans = (span for trace in self._select(trace_ids, query) for span in trace.of_kind("tool"))
+        return (call_record(span) for span in spans if not query.tool or span.name in query.tool)
 
     def select(self, *trace_ids: str, **filters: Unpack[Filters]) -> Iterable[Trace]:
-        """The named traces, or else those that the filters let through, oldest first."""
+        """The named traces, or else the `parts` that the filters let through, oldest first."""
+        return self._select(trace_ids, self.query(**filters))
+
+    def _select(self, trace_ids: tuple[str, ...], query: Query) -> Iterable[Trace]:
         if not trace_ids:
-            return self.traces(oldest_first=True, **filters)
-        if any(filters.values()):
+            return self._parts(query, oldest_first=True)
+        if query != Query():
             raise LogError("Give either trace ids or filters, not both.")
         return {trace.trace_id: trace for trace in map(self.trace, trace_ids)}.values()
+
+    def _parts(self, query: Query, oldest_first: bool, before: str | None = None) -> Iterator[Trace]:
+        parts = (part_for(trace, query) for trace in self._find(query, oldest_first, before))
+        return (part for part in parts if part.events)
+
+    def _find(self, query: Query, oldest_first: bool, before: str | None) -> Iterator[Trace]:
+        self.source.refresh()
+        loaded = map(self.load, self.source.find(query, oldest_first=oldest_first, before=before))
+        return (trace for trace in loaded if trace.events and query.status in (None, trace.status))
 
     def export(
         self,
@@ -116,9 +136,8 @@ class Reader:
         from tracefence.traces import export
 
         if format in ("calls", "csv"):
-            return (export.csv_lines if format == "csv" else export.json_lines)(
-                self.calls(*trace_ids, **filters)
-            )
+            records = self.calls(*trace_ids, **filters)
+            return export.csv_lines(records) if format == "csv" else export.json_lines(records)
         if format != "events":
             raise LogError(f"{format!r} is not an export format. Use 'events', 'calls' or 'csv'.")
         if trace_ids or any(filters.values()):

@@ -1,6 +1,6 @@
 """One step of a run, as read back from its events."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -45,6 +45,11 @@ class Span:
             self.action = event
         else:
             self.events.append(event)
+
+    @property
+    def title(self) -> str:
+        """A model call goes by its model, and any other step by its name."""
+        return self.field("model") or self.name
 
     @property
     def status(self) -> str:
@@ -127,6 +132,14 @@ class Span:
         return self.end.thought if isinstance(self.end, lines.LlmEnd) else None
 
     @property
+    def awaited(self) -> Any:
+        """What an interrupted graph asked for, without LangGraph's wrapping."""
+        asked = self.value("interrupt")
+        if isinstance(asked, list) and all(isinstance(item, dict) and "value" in item for item in asked):
+            return asked[0]["value"] if len(asked) == 1 else [item["value"] for item in asked] or None
+        return asked
+
+    @property
     def is_whole(self) -> bool:
         """Whether its values were recorded in full: not so past a limit, or under `capture="preview"`."""
         return not any(event.truncated for event in (self.start, self.end) if event)
@@ -134,14 +147,7 @@ class Span:
     @property
     def token_usage(self) -> TokenUsage | None:
         """Its own, or else the sum over the calls nested in it. None if none is known."""
-        total, stack = None, [self]
-        while stack:
-            span = stack.pop()
-            if (own := span.field("token_usage")) is None:
-                stack += span.children
-            elif not span.replayed:
-                total = own if total is None else total + own
-        return total
+        return usage_under([self])
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -202,6 +208,20 @@ class Span:
         names -= {_INPUT_FIELD[self.kind], _OUTPUT_FIELD[self.kind]}
         row |= {"input": self.input, "output": self.output, "metadata": self.metadata}
         return {name: self.value(name) for name in sorted(names)} | row
+
+
+def usage_under(spans: Iterable[Span], only: Container[str | None] | None = None) -> TokenUsage | None:
+    """The tokens of `spans` and of what is inside them, leaving out any whose id is not in `only`."""
+    total, stack = None, list(spans)
+    while stack:
+        span = stack.pop()
+        if only is not None and span.span_id not in only:
+            continue
+        if (own := span.field("token_usage")) is None:
+            stack += span.children
+        elif not span.replayed:
+            total = own if total is None else total + own
+    return total
 
 
 def full_value(event: lines.Event, name: str, contents: Contents) -> Any:

@@ -1,8 +1,9 @@
 """A run, put together from its lines. They may come in any order, twice, or not at all."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
+from copy import copy
 from datetime import datetime, timedelta
-from functools import cached_property
 from typing import Any
 
 from tracefence.errors import TracefenceError
@@ -13,7 +14,7 @@ from tracefence.store.source import TraceLines
 from tracefence.traces.calls import CallRecord, call_record
 from tracefence.traces.contents import Contents, references
 from tracefence.traces.folding import is_wrapper
-from tracefence.traces.span import Span
+from tracefence.traces.span import Span, usage_under
 
 
 class Trace:
@@ -32,18 +33,32 @@ class Trace:
         for event in self.events:
             if span := by_id.get(event.span_id):
                 span.add(event)
-        self._by_id = by_id
-        self._by_kind: dict[str, list[Span]] = {}
-        for span in by_id.values():
-            self._by_kind.setdefault(span.kind, []).append(span)
-        self.roots = _link(by_id)
-        self.spans = [span for _, span in self.tree(wrappers=True)]
+        self._whole_roots = _link(by_id)
+        self._hold(by_id, self._whole_roots)
         self.steps = [span for span in self.spans if not is_wrapper(span)]
         for number, span in enumerate(self.steps, 1):
             span.number = number
 
     def __repr__(self) -> str:
         return f"<Trace {self.trace_id} {self.status}, {len(self.spans)} spans>"
+
+    def _hold(self, by_id: dict[str | None, Span], roots: list[Span]) -> None:
+        self._by_id, self.roots = by_id, roots
+        self._by_kind: dict[str, list[Span]] = {}
+        for span in by_id.values():
+            self._by_kind.setdefault(span.kind, []).append(span)
+        self.spans = [span for _, span in self.tree(wrappers=True)]
+
+    def part(self, spans: set[Span]) -> "Trace":
+        """The run with only some of its spans. They keep their step numbers, and the run its status."""
+        if len(spans) == len(self.spans):
+            return self
+        part, by_id = copy(self), {span_id: span for span_id, span in self._by_id.items() if span in spans}
+        part._hold(by_id, [span for span in self.spans if span in spans and span.parent not in spans])
+        part.steps = [span for span in part.spans if span.number]
+        part.lines = [(event, line) for event, line in self.lines if event.span_id in by_id]
+        part.events = [event for event, _ in part.lines]
+        return part
 
     def _read(self, lines: list[bytes]) -> list[tuple[Event, bytes]]:
         events = []
@@ -66,14 +81,16 @@ class Trace:
             if wrappers or span.number:
                 yield depth, span
                 depth += 1
-            stack += [(depth, child) for child in reversed(span.children)]
+            stack += [(depth, child) for child in reversed(span.children) if child.span_id in self._by_id]
 
     def step(self, name: int | str) -> Span:
         """A span by its step number, or by the start of its id."""
         if span := self._by_id.get(str(name)):
             return span
-        if str(name).isdecimal() and 1 <= int(name) <= len(self.steps):
-            return self.steps[int(name) - 1]
+        if str(name).isdecimal():
+            at = bisect_left(self.steps, int(name), key=lambda span: span.number or 0)
+            if at < len(self.steps) and self.steps[at].number == int(name):
+                return self.steps[at]
         found = [span for span in self.spans if len(str(name)) >= 4 and span.span_id.startswith(str(name))]
         if len(found) != 1:
             raise TracefenceError(
@@ -112,7 +129,7 @@ class Trace:
         )
         return messages[shared:]
 
-    @cached_property
+    @property
     def calls(self) -> list[CallRecord]:
         return [call_record(span) for span in self.of_kind("tool")]
 
@@ -123,14 +140,15 @@ class Trace:
     @property
     def status(self) -> str:
         """That of its run; where several share the trace id, of one still open, or else of the last."""
-        runs = [root for root in self.roots if root.parent_span_id is None] or self.roots
+        runs = [root for root in self._whole_roots if root.parent_span_id is None] or self._whole_roots
         still_open = [root for root in runs if root.end is None]
         return (still_open or runs)[-1].status if runs else "unfinished"
 
     @property
     def lost_beginning(self) -> bool:
         """Whether its first lines are not in the log: pruned, lost, or on another machine."""
-        return not self.roots or any(root.start is None or root.parent_span_id for root in self.roots)
+        roots = self._whole_roots
+        return not roots or any(root.start is None or root.parent_span_id for root in roots)
 
     @property
     def start_time(self) -> datetime:
@@ -145,11 +163,23 @@ class Trace:
 
     @property
     def session_id(self) -> str | None:
-        return self._first("session_id")
+        return next(iter(self.labels("session_id")), None)
 
     @property
     def user_id(self) -> str | None:
-        return self._first("user_id")
+        return next(iter(self.labels("user_id")), None)
+
+    def labels(self, name: str) -> list[str]:
+        """Its outermost `session_id`s or `user_id`s. A batch job has several."""
+        found, stack = [], self.roots[::-1]
+        while stack:
+            span = stack.pop()
+            is_root = span.parent_span_id not in self._by_id  # a part's label may lie outside it
+            if label := span.label(name) if is_root else getattr(span.start, name, None):
+                found.append(label)
+            else:
+                stack += (child for child in reversed(span.children) if child.span_id in self._by_id)
+        return list(dict.fromkeys(found))
 
     @property
     def question(self) -> str | None:
@@ -174,10 +204,9 @@ class Trace:
     def error(self) -> str | None:
         return self.roots[-1].error if self.roots else None
 
-    @cached_property
+    @property
     def token_usage(self) -> TokenUsage | None:
-        known = [usage for root in self.roots if (usage := root.token_usage)]
-        return sum(known[1:], known[0]) if known else None
+        return usage_under(self.roots, self._by_id)
 
     def summary(self) -> dict[str, Any]:
         """One row of a list of runs."""
@@ -195,9 +224,6 @@ class Trace:
             "tool_calls": len(self.of_kind("tool")),
             "token_usage": usage and {"input": usage.input, "output": usage.output},
         }
-
-    def _first(self, label: str) -> str | None:
-        return next(filter(None, (getattr(span.start, label, None) for span in self.spans)), None)
 
 
 def _link(spans: dict[str | None, Span]) -> list[Span]:

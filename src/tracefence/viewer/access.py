@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+COOKIE = "tracefence_token"
 HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -27,12 +28,16 @@ _NO_TOKEN = (
 
 
 class Access:
-    """Wraps the app. The token in an address is traded for a cookie, so that later addresses are clean."""
+    """Wraps the app. The token in an address is traded for a cookie, so that later addresses are clean.
 
-    def __init__(self, app: ASGIApp, host: str, port: int) -> None:
+    A browser sends a host's cookies to all of its ports. So this one is only for the paths under `home`,
+    which is random, and which only a page that was let in is told.
+    """
+
+    def __init__(self, app: ASGIApp, host: str) -> None:
         self._app = app
         self._host = host.lower()
-        self._cookie = f"tracefence_{port}"  # browsers share cookies among a host's ports
+        self.home = f"/{secrets.token_hex(8)}"
         self.token = secrets.token_urlsafe(24)
         self._ticket: str | None = None
 
@@ -55,11 +60,11 @@ class Access:
                 for name, value in HEADERS.items():
                     headers.setdefault(name, value)
                 if refusal is None and "token" in request.query_params:
-                    cookie = f"{self._cookie}={self.token}; Path=/; HttpOnly; SameSite=Lax"
+                    cookie = f"{COOKIE}={self.token}; Path={self.home}; HttpOnly; SameSite=Lax"
                     headers.append("set-cookie", cookie)
             await send(message)
 
-        await (refusal or self._app)(scope, receive, send_with_headers)
+        await (refusal or self._app)({**scope, "root_path": self.home}, receive, send_with_headers)
 
     def _refusal(self, request: Request) -> Response | None:
         headers = request.headers
@@ -74,7 +79,7 @@ class Access:
         given = request.query_params.get("token")
         if _is_same(given, self._ticket):
             self._ticket = None
-        elif not (_is_same(given, self.token) or _is_same(request.cookies.get(self._cookie), self.token)):
+        elif not (_is_same(given, self.token) or _is_same(request.cookies.get(COOKIE), self.token)):
             return PlainTextResponse(_NO_TOKEN, 401)
         return None
 

@@ -1,6 +1,7 @@
 """The viewer's own words, in English and Chinese. The English text is the key into zh.toml."""
 
 import tomllib
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -33,3 +34,6 @@ class Words:
 
     def mask_label(self, kind: str) -> str:
         return self._tables.get("masks", {}).get(kind, kind)
+
+
+words_in = cache(Words)

@@ -9,6 +9,7 @@ from tracefence.analysis.search import Match
 from tracefence.log import Log
 from tracefence.store.query import Filters
 from tracefence.traces.trace import Trace
+from tracefence.viewer.language import words_in
 
 PAGE = 30
 TURNS = 20  # the latest of a conversation; its heading links to them all
@@ -30,8 +31,8 @@ class Group(NamedTuple):
 class Listing:
     """Runs are read as `groups` is iterated, and `older` is known after that."""
 
-    def __init__(self, log: Log, asked: Mapping[str, str]) -> None:
-        self._log, self._check = log, log.checker()
+    def __init__(self, log: Log, asked: Mapping[str, str], language: str) -> None:
+        self._log, self._check = log, log.checker(translate=words_in(language))
         self.filters: dict[str, Any] = {
             name: value for name in Filters.__annotations__ if (value := asked.get(name, "").strip())
         }
@@ -53,7 +54,7 @@ class Listing:
 
     def _find(self) -> Iterator[tuple[Trace, list[Match]]]:
         if not self.text:
-            return ((trace, []) for trace in self._log.traces(before=self.before, **self.filters))
+            return ((trace, []) for trace in self._log.parts(before=self.before, **self.filters))
         hits = self._log.search(self.text, **self.filters)
         if self.before:
             hits = islice(dropwhile(lambda hit: hit.trace.trace_id != self.before, hits), 1, None)
@@ -83,7 +84,7 @@ class Listing:
         later = self._log.traces(limit=1, oldest_first=True, before=latest.trace_id, **filters)
         if self.before and next(later, None):
             return Group(session, [])
-        turns = [latest, *self._log.traces(limit=TURNS, before=latest.trace_id, **filters)]
+        turns = [latest, *self._log.parts(limit=TURNS, before=latest.trace_id, **filters)]
         entries = [Entry(turn, self._check(turn), []) for turn in reversed(turns[:TURNS])]
         return Group(session, entries, len(turns) > TURNS)
 

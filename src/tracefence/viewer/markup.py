@@ -6,8 +6,9 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from tracefence.events.codec import as_text, pretty
-from tracefence.events.text import one_line, printable
+from tracefence.analysis.texts import glimpse, laid_out
+from tracefence.events.codec import as_text
+from tracefence.events.text import printable
 from tracefence.masking import MASK
 from tracefence.viewer.language import Words
 
@@ -17,7 +18,8 @@ SHORT = 64  # characters of an object or an array that reads better on one line
 _LINE_BREAK = re.compile(r"\n *")
 _INNERMOST = re.compile(r"[\[{]\n(?:.*(?<![\[{])\n){1,12}? *[\]}]")
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|-?\d[\d.eE+-]*|true|false|null')
-_ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\.")
+_ESCAPE = re.compile(r"\\.")
+_CODE = re.compile("`([^`]+)`")
 
 
 class Marker:
@@ -29,18 +31,21 @@ class Marker:
         return Markup(MASK.sub(self._chip, str(escape(printable(as_text(value))))))
 
     def glimpse(self, value: Any, limit: int = 200) -> Markup:
-        text = as_text(value)[: limit * 6]
-        return self.text(one_line(_readable(text) if text[:1] in ("{", "[") else text, limit))
+        return self.text(glimpse(value, limit))
 
     def formatted(self, value: Any) -> Markup:
         """Indented and coloured if it is JSON, and else as `text`."""
         if not is_json(value):
             return self.text(value)
-        text = _INNERMOST.sub(_on_one_line, _readable(pretty(value)))
+        text = _INNERMOST.sub(_on_one_line, laid_out(value))
         if len(text) > MAX_COLOURED:
             return self.text(text)
         # Between the tokens of valid JSON there is only punctuation, which needs no escaping.
         return Markup(_JSON_TOKEN.sub(self._token, text))
+
+    def advice(self, hint: str) -> Markup:
+        """A rule's own words, in which backticks set off code."""
+        return Markup(_CODE.sub(r"<code>\1</code>", self.text(hint)))
 
     def _token(self, token: re.Match[str]) -> str:
         if token[1] is None:
@@ -68,13 +73,3 @@ def is_json(value: Any) -> bool:
 def _on_one_line(innermost: re.Match[str]) -> str:
     line = _LINE_BREAK.sub(" ", innermost[0])
     return line if len(line) <= SHORT and r"\n" not in line else innermost[0]
-
-
-def _readable(json_text: str) -> str:
-    """`json.dumps` writes Chinese as escapes. Those that JSON itself needs stay."""
-
-    def characters(found: re.Match[str]) -> str:
-        is_code = len(found[0]) > 2
-        return json.dumps(json.loads(f'"{found[0]}"'), ensure_ascii=False)[1:-1] if is_code else found[0]
-
-    return _ESCAPE.sub(characters, json_text) if "\\u" in json_text else json_text

@@ -23,4 +23,6 @@ class MessagePool:
 
 
 def offline_page(log: Log, trace: Trace, language: str) -> bytes:
-    return render("offline.html", language, log=log, run=Run(log, trace), pool=MessagePool()).encode()
+    return render(
+        "offline.html", language, log=log, run=Run(log, trace, language), pool=MessagePool()
+    ).encode()

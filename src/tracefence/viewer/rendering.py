@@ -13,7 +13,7 @@ from tracefence.store.query import STATUSES
 from tracefence.traces.calls import phases_of
 from tracefence.viewer import assets, step
 from tracefence.viewer.comparison import side_by_side
-from tracefence.viewer.language import LANGUAGES, Words
+from tracefence.viewer.language import LANGUAGES, words_in
 from tracefence.viewer.markup import Marker, is_json
 
 FLUSH = Markup("<!-- flush -->")  # a template puts it before something that takes long
@@ -40,7 +40,7 @@ def compile_ahead(language: str, *templates: str) -> None:
 
 @cache
 def _environment(language: str) -> Environment:
-    words = Words(language)
+    words = words_in(language)
     marker = Marker(words)
     environment = Environment(
         loader=PackageLoader("tracefence.viewer"),
@@ -56,6 +56,7 @@ def _environment(language: str) -> Environment:
         "text": marker.text,
         "glimpse": marker.glimpse,
         "formatted": marker.formatted,
+        "advice": marker.advice,
         "line": text.one_line,
         "duration": text.duration,
         "size": text.size,

@@ -60,8 +60,8 @@ class _Pages:
     def runs(self, request: Request) -> Response:
         if _TRACE_ID.fullmatch(text := request.query_params.get("q", "").strip()):
             with suppress(TraceNotFound):
-                return RedirectResponse(f"/runs/{self._log.trace(text).trace_id}")
-        listing = Listing(self._log, request.query_params)
+                return RedirectResponse(f"{request.scope['root_path']}/runs/{self._log.trace(text).trace_id}")
+        listing = Listing(self._log, request.query_params, _language(request))
         if listing.log_is_empty:
             return self._page(request, "empty.html")
         priced = listing.is_scan or self._wants_prices(request)
@@ -73,7 +73,7 @@ class _Pages:
         trace, asked = self._log.trace(request.path_params["trace_id"]), request.query_params
         with self._showing:
             self._shown = trace
-            run = Run(self._log, trace, asked.get("step"), wrappers="wrappers" in asked)
+            run = Run(self._log, trace, _language(request), asked.get("step"), wrappers="wrappers" in asked)
             priced = self._wants_prices(request)
             return self._page(request, "run.html", run=run, priced=priced, expected=asked.get("why"))
 
@@ -121,14 +121,15 @@ class _Pages:
 
     def _page(self, request: Request, template: str, **context: Any) -> Response:
         language = _language(request)
-        path: str = request.scope["path"]
+        home: str = request.scope["root_path"]
+        path: str = request.scope["path"].removeprefix(home)
         asked = {name: value for name, value in request.query_params.items() if name != "token"}
 
         def here(**changes: str | None) -> str:
             query = urlencode({name: value for name, value in (asked | changes).items() if value})
-            return path + (f"?{query}" if query else "")
+            return home + path + (f"?{query}" if query else "")
 
-        context |= {"log": self._log, "asked": asked, "here": here, "path": path}
+        context |= {"log": self._log, "asked": asked, "here": here, "home": home, "path": path}
         parts = render_in_parts(template, language, theme=request.cookies.get("tracefence_theme"), **context)
         first = next(parts)  # an error up to here still gets a page and a status of its own
         return StreamingResponse(chain([first], _until_error(parts, language)), media_type="text/html")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tracefence.log import Log
 from tracefence.traces.span import Span
 from tracefence.traces.trace import Trace
+from tracefence.viewer.language import words_in
 
 
 class Row(NamedTuple):
@@ -19,10 +20,12 @@ class Row(NamedTuple):
 
 
 class Run:
-    def __init__(self, log: Log, trace: Trace, step: str | None = None, *, wrappers: bool = False) -> None:
+    def __init__(
+        self, log: Log, trace: Trace, language: str, step: str | None = None, *, wrappers: bool = False
+    ) -> None:
         self._log = log
         self.trace, self._start = trace, trace.start_time
-        self.findings = log.check(trace)
+        self.findings = log.checker(translate=words_in(language))(trace)
         self.selected = trace.step(step) if step else next(iter(trace.steps), None)
         self.wrappers = wrappers or bool(self.selected and not self.selected.number)
         ends = [self._since_start(span.start_time) + (span.duration_ms or 0) for span in trace.spans]

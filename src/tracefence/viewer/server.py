@@ -23,7 +23,7 @@ class Viewer:
         port = self._socket.getsockname()[1]
         name = _EVERY_ADDRESS.get(host, host)
         self.origin = f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
-        self.access = Access(make_app(log), host, port)
+        self.access = Access(make_app(log), host)
         config = uvicorn.Config(
             self.access,
             loop="asyncio",

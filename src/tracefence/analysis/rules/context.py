@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tracefence.analysis.case import Case
 from tracefence.analysis.findings import Found, rule
+from tracefence.analysis.rules.wording import followed, say
 from tracefence.events.messages import text_of
 from tracefence.traces.span import Span
 from tracefence.traces.trace import Trace
@@ -46,15 +47,16 @@ def context_growth(case: Case) -> Iterator[Found]:
     # A long conversation is told of when it passes the threshold, and then each time that it doubles.
     if (size // threshold).bit_length() <= (max(before, default=0) // threshold).bit_length():
         return
-    about = "" if peak.field("token_usage") else "about "
-    turns = f" over {len(case.earlier) + 1} turns" if before else ""
-    message = f"The prompt grew from {about}{first:,} to {size:,} tokens{turns}."
+    start = say("{n:,}", n=first) if peak.field("token_usage") else say("about {n:,}", n=first)
+    turns = say(" over {n} turns", n=len(case.earlier) + 1) if before else ""
+    message = say(
+        "The prompt grew from {start} to {size:,} tokens{turns}.", start=start, size=size, turns=turns
+    )
     results = [(span.end.clipped.get("tool_output", 0), span) for span in case.tools if span.end]
     length, largest = max(results, key=lambda result: result[0], default=(0, peak))
     if length > size // 4:
-        yield Found(
-            f"{message} The largest result was {length:,} characters, from {largest.name}.", [largest, peak]
-        )
+        cause = say("The largest result was {n:,} characters, from {tool}.", n=length, tool=largest.name)
+        yield Found(followed(message, cause), [largest, peak])
     else:
         yield Found(message, peak)
 
@@ -69,8 +71,11 @@ def log_in_prompt(case: Case) -> Iterator[Found]:
     for span, message in case.trace.first_sightings():
         text = text_of(message)
         if ("seq" in text or "span_id" in text) and _LOG_LINE.search(text):
-            origin = (
-                f"the result of {message['name']}" if message.get("name") else f"a {message['role']} message"
+            if message.get("name"):
+                origin = say("the result of {tool}", tool=message["name"])
+            else:
+                origin = say("a {role} message", role=message["role"])
+            yield Found(
+                say("Lines of a tracefence log were fed to the model in {origin}.", origin=origin), span
             )
-            yield Found(f"Lines of a tracefence log were fed to the model in {origin}.", span)
             return

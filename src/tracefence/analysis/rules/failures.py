@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
+from difflib import get_close_matches
 
 from tracefence.analysis.case import Case
-from tracefence.analysis.findings import Found, rule
-from tracefence.analysis.rules.wording import called, grouped
-from tracefence.errors import did_you_mean
+from tracefence.analysis.findings import Found, Phrase, rule
+from tracefence.analysis.rules.wording import called, followed, grouped, say
 from tracefence.events.lines import GuardDecision, ToolLateEnd
 from tracefence.events.text import duration, one_line
 from tracefence.traces.span import Span
@@ -15,6 +15,8 @@ from tracefence.traces.span import Span
 _GAVE_UP = re.compile(
     r"Agent stopped due to|Sorry, need more steps|.{0,40}(Model|[Tt]ool) call limits? (exceeded|reached)"
 )
+# Pydantic gives each field's fault on two lines, with the whole input and a link after it.
+_FIELD_FAULT = re.compile(r"^(\S+)\n  (.+?) \[type=", re.MULTILINE)
 _DENIAL_HINTS = {
     "doubled-root": "The model put the workspace's own name before a relative path. Tell it that paths are "
     "relative to the workspace: `guard.prompt()` says so.",
@@ -27,20 +29,24 @@ def _failed_in(case: Case, *phases: str) -> list[Span]:
 
 @rule("unknown-tool", "error", "Check that the prompt and the tool descriptions name only tools that exist.")
 def unknown_tool(case: Case) -> Iterator[Found]:
-    def describe(span: Span) -> str:
+    def describe(span: Span) -> Phrase:
         decision = case.trace.span(span.action.decided_by) if span.action else None
         offered = decision.field("tools") if decision else None
-        return f"The model called {span.name}, which does not exist.{did_you_mean(span.name, offered or ())}"
+        nearest = get_close_matches(span.name, offered or (), n=1)
+        advice = say("Did you mean {tool!r}?", tool=nearest[0]) if nearest else None
+        return followed(say("The model called {tool}, which does not exist.", tool=span.name), advice)
 
     return grouped(_failed_in(case, "selection"), describe)
 
 
 @rule("invalid-arguments", "error", "Describe each parameter in the tool's schema, with an example value.")
 def invalid_arguments(case: Case) -> Iterator[Found]:
-    def describe(span: Span) -> str:
+    def describe(span: Span) -> Phrase:
         if span.field("failed_phase") == "intent":
-            return one_line(span.error, 200)
-        return f"{called(span)} has arguments that the tool cannot take: {one_line(span.error, 160)}"
+            return say("{error}", error=one_line(span.error, 200))
+        faults = "; ".join(map(": ".join, _FIELD_FAULT.findall(span.error or "")))
+        error = one_line(faults or span.error, 160)
+        return say("{call} has arguments that the tool cannot take: {error}", call=called(span), error=error)
 
     return grouped(_failed_in(case, "intent", "parameters"), describe)
 
@@ -65,20 +71,23 @@ def run_error(case: Case) -> Iterator[Found]:
         hint = (
             "It met its limit of steps or time. Look for calls that brought it nothing, or raise the limit."
         )
-        yield Found(f"The agent gave up: {one_line(answer, 160)}", case.trace.roots[-1], hint)
+        yield Found(
+            say("The agent gave up: {answer}", answer=one_line(answer, 160)), case.trace.roots[-1], hint
+        )
 
 
 def _failures(
-    spans: list[Span], name: Callable[[Span], str], recovered: Callable[[Span], bool]
+    spans: list[Span], name: Callable[[Span], str | Phrase], recovered: Callable[[Span], bool]
 ) -> Iterator[Found]:
     """One finding for each fault, at the span where it began."""
 
-    def describe(span: Span) -> str | None:
+    def describe(span: Span) -> Phrase | None:
         if any(child.error == span.error for child in span.children):
             return None
-        return (
-            f"{name(span)} failed{', and the run got over it' * recovered(span)}: {one_line(span.error, 200)}"
-        )
+        values = {"call": name(span), "error": one_line(span.error, 200)}
+        if recovered(span):
+            return say("{call} failed, and the run got over it: {error}", **values)
+        return say("{call} failed: {error}", **values)
 
     for found in grouped(spans, describe):
         assert not isinstance(found.spans, Span)
@@ -94,15 +103,16 @@ def _request(span: Span) -> tuple[str | None, str] | None:
 def cancelled(case: Case) -> Iterator[Found]:
     stopped = [span for span in case.stopped if span.status == "cancelled"]
     if case.trace.status == "cancelled" and stopped:
-        yield Found(f"The run was cancelled in {stopped[0].name}.", stopped)
+        yield Found(say("The run was cancelled in {step}.", step=stopped[0].title), stopped)
 
 
 @rule("timeout", "error", "Raise the timeout if the work is that long; if not, find what it waits for.")
 def timeout(case: Case) -> Iterator[Found]:
-    def describe(span: Span) -> str:
+    def describe(span: Span) -> Phrase:
         late = next((event for event in span.events if isinstance(event, ToolLateEnd)), None)
-        sequel = f" It ran on, and ended in {late.status}." if late else ""
-        return f"{called(span)} timed out after {duration(float(f'{span.duration_ms:.2g}'))}.{sequel}"
+        sequel = say("It ran on, and ended in {status}.", status=say(late.status)) if late else None
+        time = duration(float(f"{span.duration_ms:.2g}"))  # rounded, so that like timeouts are one finding
+        return followed(say("{call} timed out after {time}.", call=called(span), time=time), sequel)
 
     return grouped((span for span in case.stopped if span.status == "timeout"), describe)
 
@@ -112,19 +122,20 @@ def timeout(case: Case) -> Iterator[Found]:
 )
 def unfinished(case: Case) -> Iterator[Found]:
     cut_off = [span for span in case.stopped if span.status == "unfinished"]
-    return grouped(cut_off, lambda span: f"{called(span)} never ended: its process was gone first.")
+    return grouped(
+        cut_off, lambda span: say("{call} never ended: its process was gone first.", call=called(span))
+    )
 
 
 @rule("denied", "warning", "If the agent should have this, allow it; if not, tell the model what it may use.")
 def denied(case: Case) -> Iterator[Found]:
-    refusals: dict[tuple[str, str | None], list[Span]] = {}
+    refusals: dict[tuple[Phrase, str | None], list[Span]] = {}
     for span in case.trace.spans:
         decisions = [e for e in span.events if isinstance(e, GuardDecision) and e.decision == "deny"]
         if decisions or (span.status == "denied" and span.is_origin):
             cause = (decisions[-1].reason or decisions[-1].rule) if decisions else span.error
             hint = _DENIAL_HINTS.get(decisions[-1].rule) if decisions else None
-            refusals.setdefault((f"{called(span)} was refused: {one_line(cause, 240)}", hint), []).append(
-                span
-            )
+            message = say("{call} was refused: {cause}", call=called(span), cause=one_line(cause, 240))
+            refusals.setdefault((message, hint), []).append(span)
     for (message, hint), spans in refusals.items():
         yield Found(message, spans, hint)

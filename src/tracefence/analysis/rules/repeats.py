@@ -1,6 +1,5 @@
 """Calls that bring the agent nothing new."""
 
-import re
 from bisect import bisect, bisect_left
 from collections import Counter
 from collections.abc import Iterator
@@ -11,9 +10,9 @@ from weakref import WeakKeyDictionary
 import msgspec
 
 from tracefence.analysis.case import Case
-from tracefence.analysis.findings import Found, Severity, rule
-from tracefence.analysis.rules.error_text import error_in
-from tracefence.analysis.rules.wording import called, times
+from tracefence.analysis.findings import Found, Phrase, Severity, rule
+from tracefence.analysis.rules.effects import is_write, may_change, moves_on, went_wrong
+from tracefence.analysis.rules.wording import called, say, times
 from tracefence.events.lines import ToolEnd
 from tracefence.traces.span import Span
 from tracefence.traces.trace import Trace
@@ -21,15 +20,6 @@ from tracefence.traces.trace import Trace
 LONGEST_CYCLE = 8
 MAX_PER_TOOL = 3
 
-_WRITES = re.compile(
-    r"\b(add|append|apply|book|cancel|commit|copy|create|delete|edit|insert|mkdir|modify|move|patch|post|put"
-    r"|remove|rename|replace|reset|save|send|set|submit|update|upload|upsert|write)\b"
-    r"|写|保存|修改|更新|删除|创建|新建|添加|提交|发送|取消|预订|移动"
-)
-_RUNS_ANYTHING = re.compile(
-    r"\b(bash|build|click|command|exec|execute|lint|navigate|pytest|python|run|shell|sql|terminal|tests?)\b"
-)
-_MOVES_ON = re.compile(r"\b(wait|sleep|next|scroll|continue)\b|等待|下一")  # fair while others bring news
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -49,7 +39,7 @@ def _calls(trace: Trace) -> list[Call]:
         ended = [(span, span.end) for span in trace.of_kind("tool") if isinstance(span.end, ToolEnd)]
         per_reply = Counter(span.action.decided_by for span, _ in ended if span.action)
         calls: dict[object, Call] = {}
-        workers = _parallel_workers(trace)
+        own = _own_contexts(trace)
         for span, end in ended:
             reply = trace.span(span.action.decided_by) if span.action else None
             usage = reply.field("token_usage") if reply else None
@@ -58,9 +48,7 @@ def _calls(trace: Trace) -> list[Call]:
             result = (end.status, end.error, output, end.clipped.get("tool_output"))
             tokens = usage.total // per_reply[reply.span_id] if reply and usage else 0
             if end.status not in ("interrupted", "cancelled"):
-                asker = span.scope or (
-                    next((s for s in span.ancestors() if s in workers), None) if workers else None
-                )
+                asker = span.scope or (next((s for s in span.ancestors() if s in own), None) if own else None)
                 # A middleware's retries are one request of the model's, so the last stands for them.
                 key = (reply, end.tool_call_id, arguments) if reply and end.tool_call_id else span
                 calls[key] = Call(span, (asker, span.name, arguments), result, tokens)
@@ -68,14 +56,23 @@ def _calls(trace: Trace) -> list[Call]:
     return _calls_by_trace[trace]
 
 
-def _parallel_workers(trace: Trace) -> set[Span]:
-    """Copies of one node, as `Send` makes, each with a graph and so a context of its own."""
+def _own_contexts(trace: Trace) -> set[Span]:
+    """Spans that do not see their neighbours' results: each person's in a batch, and `Send`'s subgraphs."""
     workers = set()
+    if any(len(trace.labels(name)) > 1 for name in ("session_id", "user_id")):
+        workers = {span for span in trace.of_kind("chain") if _begins_a_person(span)}
     for span in trace.of_kind("chain"):
         for a, b in pairwise(span.children):
             if a.name == b.name and a.field("node") and any(inner.children for inner in a.children):
                 workers |= {a, b}
     return workers
+
+
+def _begins_a_person(span: Span) -> bool:
+    labels = [
+        (span.field(name), span.parent and span.parent.label(name)) for name in ("session_id", "user_id")
+    ]
+    return any(own and own != outer for own, outer in labels)
 
 
 def _conversation(case: Case) -> tuple[list[Call], int]:
@@ -115,13 +112,12 @@ def repeated_call(case: Case) -> Iterator[Found]:
 
 def _repeats_found(streaks: list[list[Call]], severity: Severity) -> Found:
     first, calls = streaks[0], [call for streak in streaks for call in streak]
-    message = f"{called(first[0].span)} was called {times(len(first))} with the same result"
-    if len(streaks) > 1:
-        message += f", and {len(streaks) - 1:,} other calls of it were repeated too"
-    message += _waste(calls, [call for streak in streaks for call in streak[1:]])
-    return Found(
-        message, [call.span for call in calls], _RETRY_HINT if _went_wrong(first[0].span) else None, severity
-    )
+    span, count = first[0].span, times(len(first))
+    message = say("{call} was called {times} with the same result", call=called(span), times=count)
+    if others := len(streaks) - 1:
+        message = say("{message}, and {n:,} other calls of it were repeated too", message=message, n=others)
+    message = _with_waste(message, calls, [call for streak in streaks for call in streak[1:]])
+    return Found(message, [call.span for call in calls], _RETRY_HINT if went_wrong(span) else None, severity)
 
 
 _RETRY_HINT = (
@@ -141,11 +137,13 @@ def loop(case: Case) -> Iterator[Found]:
         rounds, cycle = (end - start) // period, calls[start:end]
         if end > first_own and (rounds >= 3 or start >= first_own):
             names = " → ".join(call.span.name for call in cycle[:period])
-            message = f"{names} went round {times(rounds)} with the same arguments and results"
-            spans = [call.span for call in cycle]
-            yield Found(
-                message + _waste(cycle, cycle[period:]), spans, severity="error" if rounds >= 3 else None
+            message = say(
+                "{names} went round {times} with the same arguments and results",
+                names=names,
+                times=times(rounds),
             )
+            message, spans = _with_waste(message, cycle, cycle[period:]), [call.span for call in cycle]
+            yield Found(message, spans, severity="error" if rounds >= 3 else None)
 
 
 class _History:
@@ -153,7 +151,7 @@ class _History:
 
     def __init__(self, calls: list[Call]) -> None:
         self._calls = calls
-        self._writes = [at for at, call in enumerate(calls) if _is_write(call.span)]
+        self._writes = [at for at, call in enumerate(calls) if is_write(call.span)]
         firsts = {(call.request, call.result): at for at, call in reversed(list(enumerate(calls)))}
         self._news = sorted(firsts.values())
 
@@ -167,15 +165,15 @@ class _History:
         for streak in streaks:
             # Waiting for a result that did change in the end is polling.
             first = calls[streak[0]]
-            if len(streak) > 1 and (first.result == calls[positions[-1]].result or _went_wrong(first.span)):
+            if len(streak) > 1 and (first.result == calls[positions[-1]].result or went_wrong(first.span)):
                 yield streak
 
     def _had_cause(self, previous: int, at: int) -> bool:
         span = self._calls[at].span
-        if _MOVES_ON.search(_words(span)) and not _went_wrong(span):
+        if moves_on(span):
             return bisect(self._news, previous) < bisect_left(self._news, at)
         writes = self._writes[bisect(self._writes, previous) : bisect_left(self._writes, at)][-20:]
-        return any(_may_change(self._calls[write].span, span) for write in writes)
+        return any(may_change(self._calls[write].span, span) for write in writes)
 
 
 def _cycles(calls: list[Call]) -> Iterator[tuple[int, int, int]]:
@@ -193,47 +191,19 @@ def _cycles(calls: list[Call]) -> Iterator[tuple[int, int, int]]:
             while end < len(sequence) and sequence[end] == sequence[end - period]:
                 end += 1
             waited = (c for c in calls[start : start + period] if final[c.request] != c.result)
-            if all(_went_wrong(call.span) for call in waited):
+            if all(went_wrong(call.span) for call in waited):
                 yield start, end, period
             start = end - 1
             break
         start += 1
 
 
-def _went_wrong(span: Span) -> bool:
-    return span.failed or error_in(span) is not None
-
-
-def _words(span: Span) -> str:
-    return re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", span.name).lower()
-
-
-def _is_write(span: Span) -> bool:
-    changed_files = any(change.before != change.after for change in span.field("files") or ())
-    words = _words(span)
-    return bool(changed_files or _WRITES.search(words) or _RUNS_ANYTHING.search(words)) and not _went_wrong(
-        span
-    )
-
-
-def _may_change(write: Span, read: Span) -> bool:
-    """Whether `write` gave cause to `read` again: it was not plainly about something else."""
-    if write.name == read.name and not _RUNS_ANYTHING.search(_words(read)):
-        return False
-    if _RUNS_ANYTHING.search(_words(read)):  # such as the tests, after an edit
-        return bool(write.input != read.input)
-    if _went_wrong(read):
-        return False
-    written, wanted = write.field("tool_input"), read.field("tool_input")
-    shared = written.keys() & wanted.keys()
-    if not shared or _RUNS_ANYTHING.search(_words(write)):
-        return True
-    return any(wanted[key] == "." or str(written[key]).startswith(str(wanted[key])) for key in shared)
-
-
-def _waste(calls: list[Call], needless: list[Call]) -> str:
+def _with_waste(message: Phrase, calls: list[Call], needless: list[Call]) -> Phrase:
     turns = len({call.span.trace_id for call in calls})
     tokens = sum(call.tokens for call in needless)
-    return (f" over {turns} turns" if turns > 1 else "") + (
-        f", wasting {tokens:,} tokens." if tokens else "."
+    return say(
+        "{message}{turns}{waste}.",
+        message=message,
+        turns=say(" over {n} turns", n=turns) if turns > 1 else "",
+        waste=say(", wasting {n:,} tokens", n=tokens) if tokens else "",
     )

@@ -4,9 +4,10 @@ import bisect
 from collections.abc import Iterator
 
 from tracefence.analysis.case import Case
-from tracefence.analysis.findings import Found, rule
+from tracefence.analysis.findings import Found, Phrase, rule
 from tracefence.analysis.rules.error_text import error_in
-from tracefence.analysis.rules.wording import called, grouped
+from tracefence.analysis.rules.wording import called, grouped, say
+from tracefence.analysis.texts import glimpse
 from tracefence.events.text import duration, one_line
 from tracefence.traces.span import Span
 
@@ -22,9 +23,12 @@ SLOW_MIN_HISTORY = 10
     "its cause.",
 )
 def error_in_output(case: Case) -> Iterator[Found]:
-    def describe(span: Span) -> str | None:
-        error = error_in(span)
-        return error and f"{span.name} returned an error as its result: {one_line(error, 200)}"
+    def describe(span: Span) -> Phrase | None:
+        if not (error := error_in(span)):
+            return None
+        return say(
+            "{tool} returned an error as its result: {error}", tool=span.name, error=glimpse(error, 200)
+        )
 
     return grouped(case.tools, describe)
 
@@ -38,7 +42,11 @@ def empty_retrieval(case: Case) -> Iterator[Found]:
     # One part of an ensemble may find nothing while the whole does.
     outermost = (span for span in case.retrievers if not (span.parent and span.parent.kind == "retriever"))
     empty = [span for span in outermost if span.status == "success" and not span.field("documents")]
-    return grouped(empty, lambda span: f'{span.name} found nothing for "{one_line(span.field("query"))}".')
+
+    def describe(span: Span) -> Phrase:
+        return say('{name} found nothing for "{query}".', name=span.name, query=one_line(span.field("query")))
+
+    return grouped(empty, describe)
 
 
 @rule(
@@ -56,15 +64,17 @@ def secret_exposed(case: Case) -> Iterator[Found]:
 
     last_seen = {kind: span.start_ts for span in case.models if span.start for kind in span.start.masked}
 
-    def describe(span: Span) -> str | None:
+    def describe(span: Span) -> Phrase | None:
         assert span.end is not None
         found = CREDENTIAL_KINDS.intersection(span.field("masked_in_output") or span.end.masked)
         # With no model call on record, the result went to one that was not recorded.
         sent = [kind for kind in sorted(found) if not case.models or last_seen.get(kind, "") >= span.end.ts]
-        return (
-            f"The result of {span.name} carried a credential ({', '.join(sent)}) to the model."
-            if sent
-            else None
+        if not sent:
+            return None
+        return say(
+            "The result of {name} carried a credential ({kinds}) to the model.",
+            name=span.name,
+            kinds=", ".join(sent),
         )
 
     return grouped(carrying, describe)
@@ -78,7 +88,7 @@ def secret_exposed(case: Case) -> Iterator[Found]:
 def truncated_reply(case: Case) -> Iterator[Found]:
     cut = [span for span in case.models if (span.field("finish_reason") or "").lower() in _CUT_OFF]
     return grouped(
-        cut, lambda span: f"The reply of {span.field('model') or span.name} was cut off at its token limit."
+        cut, lambda span: say("The reply of {model} was cut off at its token limit.", model=span.title)
     )
 
 
@@ -94,5 +104,8 @@ def slow(case: Case) -> Iterator[Found]:
         if len(others) >= SLOW_MIN_HISTORY:
             median, usual_worst = others[len(others) // 2], others[len(others) * 95 // 100]
             if took > 5 * median and took > 3 * usual_worst:
-                history = f"its median over {len(others)} other calls is {duration(median)}"
-                yield Found(f"{called(span)} took {duration(took)}; {history}.", span)
+                usual = say("its median over {n} other calls is {time}", n=len(others), time=duration(median))
+                yield Found(
+                    say("{call} took {time}; {usual}.", call=called(span), time=duration(took), usual=usual),
+                    span,
+                )

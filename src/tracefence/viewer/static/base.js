@@ -3,6 +3,7 @@
 
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const home = document.documentElement.dataset.home ?? ""; // the path that the token's cookie is sent to
 
 /** Listens on the document, so that it also serves elements that come later. */
 function on(type, selector, handle) {
@@ -29,6 +30,7 @@ function onKey(handle) {
 
 function changeAddress(changes) {
   const address = new URL(location);
+  if (!address.pathname.startsWith(home)) address.pathname = home + address.pathname;
   for (const [name, value] of Object.entries(changes)) {
     if (value === null) address.searchParams.delete(name);
     else address.searchParams.set(name, value);

@@ -35,7 +35,7 @@ async function keepUp(lastPulse) {
   let pulse = lastPulse;
   try {
     if (!document.hidden && one("#live input").checked) {
-      pulse = await fetchText("/pulse");
+      pulse = await fetchText(`${home}/pulse`);
       // A run whose process dies changes its status, but not the log.
       if (pulse !== lastPulse || one('[data-status="running"]')) await refresh();
       one("#stale").hidden = true;
