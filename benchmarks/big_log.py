@@ -10,10 +10,10 @@ import random
 import time
 from unittest import mock
 
+from tracefence.recorder.chain_span import ChainSpan
 from tracefence.recorder.core import Recorder
 from tracefence.recorder.labels import Labels
 from tracefence.recorder.model_span import ModelSpan
-from tracefence.recorder.spans import ChainSpan
 from tracefence.recorder.tool_span import Request, ToolSpan
 from tracefence.settings import load_settings
 from tracefence.store.compress import compress

@@ -15,6 +15,7 @@ BAD_LINE = (ValueError, msgspec.DecodeError, RecursionError)
 
 decode_line = msgspec.json.Decoder(AnyLine).decode
 _encode = msgspec.json.Encoder().encode
+_new_sha256 = sha256().copy  # OpenSSL looks the algorithm up each time that one is made afresh
 
 
 def encode(value: Any) -> bytes:
@@ -45,11 +46,13 @@ def pretty(value: Any) -> str:
 
 def line_hash(line: bytes) -> str:
     """The next line's `prev`: the SHA-256 of this one, without its newline."""
-    return sha256(line).hexdigest()
+    digest = _new_sha256()
+    digest.update(line)
+    return digest.hexdigest()
 
 
 def content_hash(encoded_value: bytes) -> str:
-    return sha256(encoded_value).hexdigest()[:32]
+    return line_hash(encoded_value)[:32]
 
 
 def history_hash(base: str | None, item: str) -> str:

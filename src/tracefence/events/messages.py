@@ -12,6 +12,7 @@ from tracefence.events.codec import as_text
 Message: TypeAlias = dict[str, Any]
 
 _ROLE_NAMES = {"human": "user", "ai": "assistant"}
+_USUAL_ROLES = ("assistant", "tool", "user", "system")
 _ROLES = ("system", "developer", "user", "human", "assistant", "ai", "tool")
 _REASONING_BLOCKS = ("thinking", "reasoning", "reasoning_content", "redacted_thinking")
 _CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "invalid_tool_call")
@@ -30,6 +31,8 @@ def is_message(value: Any) -> bool:
 
 
 def as_message(value: Any, role: str = "user") -> Message:
+    if type(value) is dict and value.get("role") in _USUAL_ROLES and "content" in value:
+        return value
     if not is_message(value):
         return {"role": role, "content": value}
     message = value if isinstance(value, dict) else {"role": value[0], "content": value[1]}
@@ -65,7 +68,7 @@ def calls_of(message: Message) -> list[dict[str, Any]]:
     """The calls that the message asks for. A broken one has raw text as `args`, and an `error`."""
     found = []
     for key in ("tool_calls", "invalid_tool_calls"):
-        if type(calls := message.get(key)) is list:
+        if key in message and type(calls := message[key]) is list:
             for call in calls:
                 if type(call) is dict:
                     found.append(_from_openai(call) if type(call.get("function")) is dict else call)

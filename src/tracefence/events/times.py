@@ -2,25 +2,26 @@
 
 import time
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
 
-_second = (-1, "")  # the last one that was formatted
-
-
 def now() -> str:
-    return format_time(time.time_ns() // 1000)
+    """Every event calls this, and cutting up digits costs half of what formatting numbers does."""
+    nanoseconds = str(time.time_ns()).zfill(10)
+    return f"{_second(nanoseconds[:-9])}{nanoseconds[-9:-3]}Z"
+
+
+@lru_cache(maxsize=1)
+def _second(digits: str) -> str:
+    return format_time(int(digits) * 1_000_000).removesuffix("000000Z")
 
 
 def format_time(microseconds: int) -> str:
-    global _second
-    second, text = _second
-    if second != microseconds // 1_000_000:
-        second = microseconds // 1_000_000
-        _second = _, text = second, time.strftime("%Y-%m-%dT%H:%M:%S.", time.gmtime(second))
-    return f"{text}{str(microseconds % 1_000_000).zfill(6)}Z"
+    second, fraction = divmod(microseconds, 1_000_000)
+    return time.strftime(f"%Y-%m-%dT%H:%M:%S.{fraction:06}Z", time.gmtime(second))
 
 
 def microseconds(moment: str | datetime) -> int:

@@ -6,9 +6,10 @@ from uuid import UUID
 from tracefence.langchain import tool_calls
 from tracefence.langchain.replies import read_result
 from tracefence.langchain.runs import OpenRun
+from tracefence.recorder.chain_span import ChainSpan
 from tracefence.recorder.model_span import ModelSpan
 from tracefence.recorder.outcome import status_of
-from tracefence.recorder.spans import ChainSpan, LiveSpan
+from tracefence.recorder.spans import LiveSpan
 from tracefence.recorder.tool_span import ToolSpan
 from tracefence.recorder.unrun_calls import settle_unknown
 

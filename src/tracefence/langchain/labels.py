@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 from langchain_core.runnables.config import var_child_runnable_config
 
-from tracefence.recorder.labels import Labels
+from tracefence.recorder.labels import NO_LABELS, Labels
 
 Given: TypeAlias = tuple[dict[str, Any], list[str]]  # a run's metadata and tags, inherited ones too
 
@@ -20,11 +20,13 @@ _known_tags: set[str] = set()
 
 
 def users_labels(metadata: dict[str, Any] | None, tags: list[str] | None) -> Given | None:
-    keys = _users_among(metadata, _known_keys, _OWN_KEYS) if metadata else []
-    users_tags = _users_among(tags, _known_tags, _OWN_TAGS) if tags else []
-    return (
-        ({key: metadata[key] for key in keys} if metadata else {}, users_tags) if keys or users_tags else None
-    )
+    if _known_keys.issuperset(metadata or ()) and _known_tags.issuperset(tags or ()):
+        return None
+    keys = _users_among(metadata or (), _known_keys, _OWN_KEYS)
+    users_tags = _users_among(tags or (), _known_tags, _OWN_TAGS)
+    if not keys and not users_tags:
+        return None
+    return {key: metadata[key] for key in keys} if metadata else {}, users_tags
 
 
 def _users_among(names: Any, known: set[str], prefixes: tuple[str, ...]) -> list[str]:
@@ -39,12 +41,12 @@ def _users_among(names: Any, known: set[str], prefixes: tuple[str, ...]) -> list
     return users
 
 
-def new_labels(given: Given, inherited: Given | None) -> Labels | None:
+def new_labels(given: Given, inherited: Given | None) -> Labels:
     """Those that the parent run did not already have."""
     (metadata, tags), (old_metadata, old_tags) = given, inherited or ({}, [])
     fresh = {key: value for key, value in metadata.items() if old_metadata.get(key) is not value}
     if not fresh and tags == old_tags:
-        return None
+        return NO_LABELS
     session_id = next((fresh.pop(key) for key in _SESSION_KEYS if fresh.get(key) is not None), None)
     fresh.pop("tool_version", None)  # it has a field of its own
     return Labels(session_id, fresh.pop("user_id", None), tuple(t for t in tags if t not in old_tags), fresh)

@@ -1,9 +1,9 @@
 """The LangChain runs that are under way, each with its span."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from langchain_core.runnables.config import var_child_runnable_config
 
 from tracefence.langchain.labels import Given
@@ -11,16 +11,15 @@ from tracefence.recorder import current
 from tracefence.recorder.spans import LiveSpan
 
 
-@dataclass(slots=True)
-class OpenRun:
+class OpenRun(msgspec.Struct):
     span: LiveSpan
     owner: object  # the handler that saw it first; any other one on the same folder leaves it alone
     labels: Given | None
     last_reply_before: object
-    last_child: LiveSpan | None = None
     inputs: Any = None
+    last_child: LiveSpan | None = None
     is_graph: bool = False
-    tokens: list[str] = field(default_factory=list)
+    tokens: list[str] = []
 
 
 # By run id as an integer, since a UUID hashes in Python.

@@ -133,22 +133,20 @@ def _is_command(value: Any) -> bool:
     return type(value).__name__ == "Command" and hasattr(value, "goto")
 
 
-def _newest_results(value: Any) -> list[ToolMessage]:
+def _newest_results(value: Any, depth: int = 0) -> list[ToolMessage]:
     """The ToolMessages after the last request for a tool. Earlier ones may carry the same call id."""
-    found, stack = [], [(value, 0)]
-    while stack:
-        item, depth = stack.pop()
-        kind = type(item)
-        if kind is list and depth < 4:
-            for inner in item[:-1000:-1]:
-                fields = inner if type(inner) is dict else getattr(inner, "__dict__", {})
-                if fields.get("tool_calls"):
-                    break
-                stack.append((inner, depth + 1))
-        elif isinstance(item, dict) and depth < 4:
-            stack += [(inner, depth + 1) for inner in list(item.values())[:100]]
-        elif _is_command(item):
-            stack.append((item.update, depth))
-        elif ToolMessage in kind.__mro__:  # Pydantic's isinstance is slow
-            found.append(item)
+    kind = type(value)
+    found: list[ToolMessage] = []
+    if kind is list and depth < 4:
+        for item in value[:-1000:-1]:
+            if (item if type(item) is dict else getattr(item, "__dict__", {})).get("tool_calls"):
+                break
+            found[:0] = _newest_results(item, depth + 1)
+    elif isinstance(value, dict) and depth < 4:
+        for item in list(value.values())[:100]:
+            found += _newest_results(item, depth + 1)
+    elif _is_command(value):
+        return _newest_results(value.update, depth)
+    elif ToolMessage in kind.__mro__:  # Pydantic's isinstance is slow
+        return [value]
     return found

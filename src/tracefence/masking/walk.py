@@ -38,7 +38,6 @@ class Walk:
 
     def __init__(self, masker: Masker, memory: dict[str, Any] | None = None) -> None:
         self.masker = masker
-        self._clean = masker.clean
         self.kinds: set[str] = set()
         # Shared by the walks of one trace, for what one event teaches about the next.
         self.memory = {} if memory is None else memory
@@ -61,7 +60,7 @@ class Walk:
         """`text` masked, always as a plain string."""
         if (DECLARED or self.memory) and (spans := self._learned_spans(text)):
             masked, kinds = self.masker.text_with(text, spans)
-        elif len(text) <= SHORT and text in self._clean:
+        elif len(text) <= SHORT and text in self.masker.clean:
             return text
         else:
             masked, kinds = self.masker.text(text)
@@ -81,19 +80,22 @@ class Walk:
 
     def key(self, key: Any) -> Any:
         if isinstance(key, str):
-            return key if key in self._clean and not self.memory else self.text(key)
+            return key if key in self.masker.clean and not self.memory else self.text(key)
         return self.integer(key) if type(key) is int else key
 
     def mapping(self, mapping: dict[Any, Any]) -> Any:
-        mapping = mapping.copy()  # another thread may be changing it
-        if self.masker.easy_keys.issuperset(mapping) and not (DECLARED or self.memory):
-            # Most dicts are like this: keys seen before, and many values too.
-            for key, item in mapping.items():
-                if type(item) is str and item in self._clean:
-                    continue
-                if key not in self.masker.reference_keys or not self._is_reference_number(item):
-                    mapping[key] = self.value(item)
-            return mapping
+        mapping, masker = mapping.copy(), self.masker  # another thread may be changing it
+        if DECLARED or self.memory or not masker.easy_keys.issuperset(mapping):
+            return self._mapping_with_care(mapping)
+        clean = masker.clean  # most dicts have only keys that were seen before, and many such values too
+        for key, item in mapping.items():
+            if type(item) is str and item in clean:
+                continue
+            if key not in masker.reference_keys or not self._is_reference_number(item):
+                mapping[key] = self.value(item)
+        return mapping
+
+    def _mapping_with_care(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
         named = self._named_fields(mapping)
         masked: dict[Any, Any] = {}
         for key, item in mapping.items():
@@ -106,6 +108,8 @@ class Walk:
         return masked
 
     def sequence(self, items: list[Any]) -> Any:
+        if len(items) == 1 and type(items[0]) is not tuple:
+            return [self.value(items[0])]
         if 1 < len(items) < _LONGEST_COMMAND and type(first := items[0]) in (str, bytes):
             if len(items) == 2 and first not in self.masker.plain_keys:
                 items = self._pair(*items)
@@ -120,13 +124,13 @@ class Walk:
     def arguments(self, tool_name: str, arguments: dict[Any, Any]) -> Any:
         """A tool's arguments, with the fields that it declared sensitive masked too."""
         if not (DECLARED and is_declared(tool_name)):
-            return self.mapping(arguments)
+            return self.value(arguments)
         outer, self.declared = self.declared, DECLARED[tool_name]
         try:
             # An agent that works in text gives its tool one string, which has no field's name.
             if len(arguments) == 1 and (key := next(iter(arguments))) in ("input", "__arg1"):
                 arguments = {key: self._text_arguments(tool_name, arguments[key])}
-            return self.mapping(arguments)
+            return self.value(arguments)
         finally:
             self.declared = outer
 

@@ -16,9 +16,10 @@ from tracefence.otel.overflow import watch_attributes
 from tracefence.otel.runs import AgentRun, at
 from tracefence.otel.sampling import may_drop_spans
 from tracefence.otel.steps import STEPS, ModelStep, Step, ToolStep
+from tracefence.recorder.chain_span import ChainSpan
 from tracefence.recorder.core import Recorder
 from tracefence.recorder.labels import NO_LABELS, Labels, current_labels
-from tracefence.recorder.spans import ChainSpan, LiveSpan
+from tracefence.recorder.spans import LiveSpan
 
 
 class Node:

@@ -41,7 +41,7 @@ class AgentRun(Run):
         return super().now() if moment is None else format_time(moment // 1000)
 
     def share_requests(self, other: Run) -> None:
-        self.requests, self._mutex = other.requests, other._mutex
+        self.requests = other.requests
 
     def note_missing_content(self) -> None:
         self.lacks_content = True

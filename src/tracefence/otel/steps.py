@@ -9,10 +9,11 @@ from tracefence.otel import content
 from tracefence.otel.attributes import Attributes
 from tracefence.otel.runs import AgentRun
 from tracefence.recorder import unrun_calls
+from tracefence.recorder.chain_span import ChainSpan
 from tracefence.recorder.draft import Draft
 from tracefence.recorder.model_span import ModelSpan
 from tracefence.recorder.retriever_span import RetrieverSpan
-from tracefence.recorder.spans import ChainSpan, LiveSpan
+from tracefence.recorder.spans import LiveSpan
 from tracefence.recorder.tool_span import Request, ToolSpan, claim
 
 _USAGE = ("input_tokens", "output_tokens", "cached_tokens", "cache_write", "reasoning_tokens")
@@ -39,8 +40,7 @@ class Step(LiveSpan):
 
     def write(self, draft: Draft, event: Event) -> None:
         if isinstance(event, SpanEnd):
-            truncated = draft.complete(event).truncated
-            truncated += [field for field in self.missing if field not in truncated]
+            draft.truncated += [field for field in self.missing if field not in draft.truncated]
         super().write(draft, event)
 
     def lacks(self, **fields: bool) -> None:

@@ -45,14 +45,15 @@ class Recorder:
     def draft(self, memo: Memo) -> Draft:
         return Draft(self.settings, self.masker, memo)
 
-    def write(
-        self, events: Sequence[Line], values: Sequence[Stored], *, starts: bool = False, new_run: bool = False
-    ) -> None:
-        """In strict mode, raises if a step `starts` and that cannot be put on disk."""
+    def write(self, events: Sequence[Line], values: Sequence[Stored]) -> None:
+        (self._writer or self._open()).append(events, values)
+
+    def write_start(self, events: Sequence[Line], values: Sequence[Stored], new_run: bool) -> None:
+        """In strict mode, raises if the start cannot be put on disk."""
         failure = (self._writer or self._open()).append(events, values, new_run)
         if new_run and self.settings.ship and not self._stop_shipping:
             self._start_shipping()
-        if failure and starts and self.strict:
+        if failure and self.strict:
             raise RecordingError(f"Refused in strict mode: cannot record to {self.settings.dir}: {failure}")
 
     def fault(self, error: Exception, *, starts: bool = False) -> None:

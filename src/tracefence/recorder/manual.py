@@ -9,6 +9,7 @@ from tracefence.events.lines import Event, GuardDecision, Kind, Note
 from tracefence.events.times import now
 from tracefence.recorder import current
 from tracefence.recorder.blocks import Block
+from tracefence.recorder.chain_span import ChainSpan
 from tracefence.recorder.core import Recorder
 from tracefence.recorder.draft import MAX_PATH, Draft
 from tracefence.recorder.labels import NO_LABELS, Labels, current_labels
@@ -16,7 +17,8 @@ from tracefence.recorder.memo import Memo
 from tracefence.recorder.model_span import ModelSpan
 from tracefence.recorder.outcome import Outcome, require_one_of
 from tracefence.recorder.retriever_span import RetrieverSpan
-from tracefence.recorder.spans import ChainSpan, LiveSpan
+from tracefence.recorder.snapshot import Snapshot
+from tracefence.recorder.spans import LiveSpan
 from tracefence.recorder.tool_span import Request, ToolSpan
 
 
@@ -127,8 +129,8 @@ class span:  # lower case, as it is used like a function
 def note(text: Any) -> None:
     """Add a note to the step that is running."""
 
-    def make(draft: Draft, limit: int, **ids: Any) -> Event:
-        return Note(**ids, text=draft.text("text", draft.capture(text), limit))
+    def make(draft: Draft, **ids: Any) -> Event:
+        return Note(**ids, text=draft.text("text", draft.capture(text)))
 
     _write_here(make)
 
@@ -146,15 +148,15 @@ def guard_decision(
 ) -> None:
     """Record a guard's decision in the step that is running. `policy` is stored once per segment."""
 
-    def make(draft: Draft, limit: int, **ids: Any) -> Event:
+    def make(draft: Draft, **ids: Any) -> Event:
         event = GuardDecision(
             **ids, decision=decision, rule=draft.label(rule), level=level, operation=operation
         )
         event.tool = draft.label(tool)
         event.path = draft.label(path, MAX_PATH)
-        event.reason = None if reason is None else draft.text("reason", draft.capture(reason), limit)
+        event.reason = None if reason is None else draft.text("reason", draft.capture(reason))
         if policy is not None:
-            draft.keep("policy", draft.capture_whole(policy))
+            draft.keep("policy", draft.capture(policy, Snapshot.whole))
         return event
 
     _write_here(make)
@@ -170,7 +172,7 @@ def _write_here(make: Callable[..., Event]) -> None:
         recorder.masker.notice_environment()
         draft = recorder.draft(here.run.memo if here else Memo())
         ids = {"trace_id": here and here.run.trace_id, "span_id": here and here.span_id}
-        event = make(draft, recorder.settings.output_chars, **ids, ts=here.run.now() if here else now())
+        event = make(draft, **ids, ts=here.run.now() if here else now())
         recorder.write([draft.complete(event)], draft.values)
     except Exception as error:  # noqa: BLE001
         recorder.fault(error)

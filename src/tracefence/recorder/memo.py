@@ -1,5 +1,6 @@
 """What a trace has already masked and stored, so that a growing history is not worked through again."""
 
+from itertools import repeat
 from typing import Any, TypeAlias
 
 from msgspec import to_builtins
@@ -10,11 +11,11 @@ MAX_CHARACTERS = 32_000_000
 MAX_MESSAGES = 20_000
 MAX_TRACKS = 6
 
-Track: TypeAlias = tuple[
-    list[Any], History
-]  # a list of messages as it was last seen: their states, and itself
+# A list of messages as it was last seen: its place among the tracks, its messages' states, and itself.
+Track: TypeAlias = tuple[int | None, list[Any], Any]
 
-_EDITABLE = ("content", "tool_calls", "additional_kwargs")
+_NO_TRACK: Track = (None, [], None)
+_FIELDS = repeat("__dict__")
 
 
 class Memo:
@@ -30,6 +31,7 @@ class Memo:
         self._characters = 0
         self._messages: dict[int, tuple[Any, Stored]] = {}
         self._tracks: list[Track] = []
+        self._started = 0  # how many tracks there have been
 
     def remember_string(self, text: str, stored: Stored) -> None:
         self._characters += len(text)
@@ -39,6 +41,7 @@ class Memo:
         self.strings[text] = stored
 
     def recall_message(self, message: Any) -> tuple[Any, Stored] | None:
+        """Its state and its stored value, if it has not changed since."""
         known = self._messages.get(id(message))
         try:
             return known if known and known[0] == getattr(message, "__dict__", message) else None
@@ -52,9 +55,9 @@ class Memo:
         try:
             if type(state) is dict:
                 state = state.copy()
-                for key in _EDITABLE:
-                    if type(field := state.get(key)) in (list, dict):
-                        state[key] = to_builtins(field)
+                for key in ("content", "tool_calls", "additional_kwargs"):  # those edited in place
+                    if key in state and type(state[key]) is not str:
+                        state[key] = to_builtins(state[key])
             else:
                 state = to_builtins(state)
         except (TypeError, ValueError, RecursionError):
@@ -62,20 +65,20 @@ class Memo:
         known = self._messages[id(message)] = (state, stored)
         return known
 
-    def recall_opening(self, messages: list[Any]) -> Track | None:
-        """The known list that `messages` begins with."""
-        states = [getattr(message, "__dict__", message) for message in messages]
+    def recall_opening(self, messages: list[Any]) -> Track:
+        """The known list that `messages` begins with, or else an empty one."""
+        states = list(map(getattr, messages, _FIELDS, messages))
         try:
             for track in self._tracks:
-                if track[0] == states[: len(track[0])]:
+                if track[1] == states[: len(track[1])]:
                     return track
         except Exception:  # noqa: BLE001
             pass
-        return None
+        return _NO_TRACK
 
-    def remember_track(self, track: Track, replacing: Track | None) -> None:
-        tracks = [track]
-        for other in self._tracks[: MAX_TRACKS - 1]:
-            if other is not replacing:
-                tracks.append(other)
-        self._tracks = tracks
+    def remember_history(self, place: int | None, states: list[Any], history: History) -> None:
+        """In the `place` of its opening, or else of the track that was started longest ago."""
+        if place is None:
+            place = self._started % MAX_TRACKS
+            self._started += 1
+        self._tracks[place : place + 1] = [(place, states, history)]

@@ -1,6 +1,9 @@
 """A call to a model."""
 
-from typing import Any, NamedTuple
+from collections.abc import Set as AbstractSet
+from typing import Any
+
+import msgspec
 
 from tracefence.events.codec import encode
 from tracefence.events.lines import LlmEnd, LlmStart, SpanEnd, TokenUsage
@@ -14,7 +17,7 @@ from tracefence.recorder.tool_span import ToolSpan
 MAX_TOOL_SETS = 64
 
 
-class Reply(NamedTuple):
+class Reply(msgspec.Struct, frozen=True):
     """What later steps need to know of a model's reply. Its texts are masked."""
 
     span_id: str
@@ -23,7 +26,7 @@ class Reply(NamedTuple):
     text: str
     has_calls: bool
     tools_offered: list[str]
-    kinds: frozenset[str]
+    kinds: AbstractSet[str]
     graph_id: str | None  # of the graph whose node made the call
 
 
@@ -39,8 +42,9 @@ class ModelSpan(LiveSpan):
 
     def start(self, prompt: Any, tools: Any = None, parameters: dict[str, Any] | None = None) -> None:
         draft = self.draft()
-        preview = draft.prompt(prompt, self.recorder.settings.prompt_chars)
-        event = LlmStart(**self._start_fields(draft), **self._model_fields(draft), prompt=preview)
+        preview = draft.prompt(prompt)
+        model, provider = draft.label(self.model), draft.label(self.provider)
+        event = LlmStart(**self._start_fields(draft), model=model, provider=provider, prompt=preview)
         if tools:
             definitions, event.tools = self._tool_definitions(draft, tools)
             draft.keep("tools", definitions)
@@ -51,9 +55,6 @@ class ModelSpan(LiveSpan):
         self._tools_offered = event.tools
         self._begin(draft, event)
 
-    def _model_fields(self, draft: Draft) -> dict[str, Any]:
-        return {"model": draft.label(self.model), "provider": draft.label(self.provider)}
-
     def _tool_definitions(self, draft: Draft, tools: Any) -> tuple[Snapshot, list[str]]:
         """The same tools are offered in call after call, so they are masked once per process."""
         known = self.recorder.tool_sets
@@ -62,7 +63,7 @@ class ModelSpan(LiveSpan):
         except (TypeError, ValueError, RecursionError):
             key = b""
         if key not in known or not key:
-            captured = draft.capture_whole(tools)
+            captured = draft.capture(tools, Snapshot.whole)
             listed = captured.plain if isinstance(captured.plain, list) else []
             for tool in listed:
                 for name in _tool_names(tool)[:1]:
@@ -76,39 +77,54 @@ class ModelSpan(LiveSpan):
     def _end_event(self, draft: Draft, fields: dict[str, Any]) -> SpanEnd:
         self._unwrap_response()
         message: dict[str, Any] = {}
-        kinds: frozenset[str] = frozenset()
+        kinds: AbstractSet[str] = frozenset()
         if self.outcome.output is not None:
-            walk = draft.walk()
-            stored = walk.result = walk.use(walk.message(self.outcome.output)[1])
-            draft.keep("message", walk)
-            message, kinds = as_message(stored.value, "assistant"), stored.kinds
+            captured = draft.capture(self.outcome.output, Snapshot.message)
+            draft.keep("message", captured)
+            message, kinds = as_message(captured.result.value, "assistant"), captured.kinds
         text, reasoning, calls = text_of(message), reasoning_of(message), calls_of(message)
         event = LlmEnd(
             **fields,
-            session_id=self.session_id,
-            user_id=self.user_id,
-            **self._model_fields(draft),
-            output=draft.clip("output", text, self._limit),
-            thought=draft.clip("thought", reasoning, self.recorder.settings.thought_chars) or None,
-            tool_calls=draft.shrink("tool_calls", calls, self._limit),
+            model=draft.label(self.model),
+            provider=draft.label(self.provider),
+            output=draft.clip("output", text, draft.settings.output_chars),
+            tool_calls=draft.shrink("tool_calls", calls),
             token_usage=TokenUsage(0, 0) if self.cached else self.outcome.usage(),
             finish_reason=draft.label(self.finish_reason),
             first_token_ms=self.first_token_ms,
             cached=self.cached,
+            session_id=self.session_id,
+            user_id=self.user_id,
         )
+        if reasoning:
+            event.thought = draft.clip("thought", reasoning, draft.settings.thought_chars) or None
         if self.parent is None:
             event.answer = event.output or None
-        if tool := next((span for span in self.ancestors() if isinstance(span, ToolSpan)), None):
+        tool, graph_id = self._surroundings()
+        if tool is not None:
             event.in_tool, event.in_tool_version = tool.name, draft.label(tool.version)
-        graph = next(
-            (s.parent.span_id for s in self.ancestors() if getattr(s, "node", False) and s.parent), None
+        self.run.last_reply = self.reply = Reply(
+            self.span_id,
+            event.duration_ms,
+            reasoning,
+            text,
+            bool(calls),
+            self._tools_offered,
+            kinds,
+            graph_id,
         )
-        offered = self._tools_offered
-        self.reply = Reply(
-            self.span_id, event.duration_ms, reasoning, text, bool(calls), offered, kinds, graph
-        )
-        self.run.last_reply = self.reply
         return event
+
+    def _surroundings(self) -> tuple[ToolSpan | None, str | None]:
+        """The nearest tool that made this call, and the id of the nearest graph whose node did."""
+        tool, graph_id, span = None, None, self.parent
+        while span is not None:
+            if tool is None and isinstance(span, ToolSpan):
+                tool = span
+            if graph_id is None and span.node and span.parent is not None:
+                graph_id = span.parent.span_id
+            span = span.parent
+        return tool, graph_id
 
     def _unwrap_response(self) -> None:
         """Code with no framework may hand over the whole response of OpenAI's or Anthropic's client."""

@@ -5,13 +5,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, get_args
 
+import msgspec
+
 from tracefence.errors import Denied
 from tracefence.events.lines import FileChange, Phase, Status, TokenUsage
 
+_NUMBERS = (int, float)
 _PLAIN_USAGE = {"input", "output", "input_tokens", "output_tokens", "total_tokens"}
 
 
-class Outcome:
+class Outcome(msgspec.Struct, eq=False, dict=True):
     """What `with span(...) as step` gives: set on it whatever the step's end should say."""
 
     output: Any = None
@@ -19,13 +22,11 @@ class Outcome:
     status: Status | None = None
     error: str | None = None
     failed_phase: Phase | None = None
-    replayed = False
-
-    def __init__(self) -> None:
-        self.metadata: dict[str, Any] = {}
-        self.phases: dict[Phase, float] = {}
-        self.files: list[FileChange] = []
-        self.details: dict[str, Any] = {}  # further full values, such as a tool's artifact
+    replayed: bool = False
+    metadata: dict[str, Any] = {}
+    phases: dict[Phase, float] = {}
+    files: list[FileChange] = []
+    details: dict[str, Any] = {}  # further full values, such as a tool's artifact
 
     def fail(self, error: str, *, status: Status = "failure", phase: Phase | None = None) -> None:
         """Mark the step as failed without raising. This wins over any exception that follows."""
@@ -51,7 +52,9 @@ class Outcome:
         given = self.token_usage
         if given is None or isinstance(given, TokenUsage):
             return given
-        fields = given if isinstance(given, Mapping) else getattr(given, "__dict__", {})
+        fields = (
+            given if type(given) is dict or isinstance(given, Mapping) else getattr(given, "__dict__", {})
+        )
         spent = _count(fields, "input_tokens", "input", "prompt_tokens")
         made = _count(fields, "output_tokens", "output", "completion_tokens")
         if spent is None and made is None:
@@ -88,8 +91,8 @@ def status_of(error: BaseException) -> Status:
 
 def _count(fields: Mapping[str, Any], *names: str) -> int | None:
     for name in names:
-        if type(count := fields.get(name)) in (int, float) and 0 <= (count or 0) < 2**53:
-            return int(count or 0)
+        if name in fields and type(count := fields[name]) in _NUMBERS and 0 <= count < 2**53:
+            return int(count)
     return None
 
 

@@ -9,6 +9,7 @@ from tracefence.events.codec import as_text, content_hash, encode
 from tracefence.events.lines import Chunk, RetrieverEnd, RetrieverStart, SpanEnd
 from tracefence.events.messages import document_text, is_scored
 from tracefence.recorder.draft import MAX_LABEL, Draft
+from tracefence.recorder.snapshot import Snapshot
 from tracefence.recorder.spans import LiveSpan
 
 MAX_CHUNKS = 1000
@@ -38,14 +39,19 @@ class RetrieverSpan(LiveSpan):
             self.forget()
         output = self.outcome.output
         documents = list(output) if isinstance(output, list | tuple) else [] if output is None else [output]
-        captured = draft.walk()  # each is stored by itself, as it will turn up again in other lists
-        captured.result = [captured.use(captured.stored(document)) for document in documents]
-        captured.room -= len(documents)
+        captured = draft.capture(documents, _each_whole)
         if documents:
             draft.keep("documents", captured)
         found = captured.plain[:MAX_CHUNKS]
         chunks = [_chunk(document, rank) for rank, document in enumerate(found, 1)]
         return RetrieverEnd(**fields, query=self._query_preview(draft), documents=chunks)
+
+
+def _each_whole(walk: Snapshot, documents: list[Any]) -> list[Any]:
+    """Each is stored by itself, as it will turn up again in other lists."""
+    stored = [walk.whole(document) for document in documents]
+    walk.items += len(stored)
+    return stored
 
 
 def _chunk(document: Any, rank: int) -> Chunk:

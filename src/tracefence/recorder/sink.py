@@ -1,6 +1,7 @@
 """`sink=`: hands each written line, or each finished call's record, to a callable or to stdout."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -20,7 +21,7 @@ class Sink:
         self._calls = CallStream() if settings.sink_format == "calls" else None
         self._warned = False
 
-    def __call__(self, lines: list[Line], encoded: list[bytes]) -> None:
+    def __call__(self, lines: Sequence[Line], encoded: list[bytes]) -> None:
         for line, data in zip(lines, encoded, strict=True):
             try:
                 if self._calls is None:

@@ -1,7 +1,6 @@
-"""Any live object to masked JSON, in one bounded pass. Long texts and messages become stored values."""
+"""Any live object to masked JSON, in one pass. Long texts and messages become stored values."""
 
 import hashlib
-from itertools import islice
 from typing import Any
 
 from tracefence.events.codec import as_text, encode, is_reserved_key
@@ -14,29 +13,56 @@ from tracefence.store.content import History, Stored, plain
 MAX_VALUE_BYTES = 1024**2
 HEAD_CHARACTERS = 128 * 1024
 MAX_DEPTH = 48
-MAX_ITEMS = 400_000  # in one field or message
 LONG_TEXT = 512  # from here on, a line of its own is cheaper than a second copy
 SHORT_HISTORY = 2  # up to here, naming each message is cheaper than a history line
 
 
+class NotSmallError(Exception):
+    """The value needs a `BoundedSnapshot`."""
+
+
 class Snapshot(Walk):
-    """The walk over one value, and afterwards its result, which any number of events can use."""
+    """The walk over one value, and afterwards its result, which any number of events can use.
 
-    result: Any = None
-    cut = False  # whether a limit was met
-    has_messages = False
-    room = MAX_ITEMS
+    Nearly all values are small, and one with few items can be neither cyclic nor too deep. So this walk
+    only counts them, and gives up past the `most`.
+    """
 
-    def __init__(self, masker: Masker, memo: Memo, ancestors: set[int] | None = None) -> None:
-        Walk.__init__(self, masker, memo.masking)
+    result: Any
+
+    def __init__(self, masker: Masker, memo: Memo, most: int = MAX_DEPTH) -> None:
+        self.masker, self.memory, self.kinds = masker, memo.masking, set()
+        self.memo, self.most, self.items = memo, most, 0
         self.parts: list[Stored] = []  # the stored values that the result names
-        self._memo = memo
-        self._ancestors = set() if ancestors is None else ancestors
+        self.cut = False  # whether a limit was met
+        self.has_messages = False
+        self.fits = False  # whether it is known to be its own preview
 
     @property
     def plain(self) -> Any:
         """The result, with each reference replaced by its value."""
         return plain(self.result) if self.parts else self.result
+
+    def value(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is dict:
+            self.items += len(value)
+            if self.items > self.most:
+                raise NotSmallError
+            return self.mapping(without_inline_file(value) if "data" in value or "base64" in value else value)
+        if kind is list:
+            size = len(value)
+            if size > SHORT_HISTORY and _is_any_message(value[0]) and _is_any_message(value[-1]):
+                return self.history(value)
+            self.items += size
+            if self.items > self.most:
+                raise NotSmallError
+            return self.sequence(value)
+        if kind is str:
+            return self.string(value)
+        if kind is int:
+            return self.integer(value)
+        return value if value is None or kind is bool else self.other(value)
 
     def text(self, text: str) -> str:
         return Walk.text(self, text if text.isascii() else _well_formed(text))
@@ -44,110 +70,67 @@ class Snapshot(Walk):
     def string(self, text: str) -> Any:
         if len(text) < LONG_TEXT:
             return self.text(text)
-        stored = self._memo.strings.get(text)
+        stored = self.memo.strings.get(text)
         if stored is None:
-            inner = Snapshot(self.masker, self._memo)
+            inner = Snapshot(self.masker, self.memo)
             stored = inner.store(inner.text(without_data_url(text) if text.startswith("data:") else text))
-            self._memo.remember_string(text, stored)
+            self.memo.remember_string(text, stored)
         return self.use(stored)
 
     def integer(self, number: int) -> Any:
-        if -(2**63) <= number < 2**63:
-            return Walk.integer(self, number)
         bits = number.bit_length()
+        if bits < 64 or number == -(2**63):
+            return Walk.integer(self, number)
         return self.text(str(number)) if bits < 2000 else f"<int of {bits} bits>"
 
     def key(self, key: Any) -> Any:
         if type(key) is not str:
-            inner = Snapshot(self.masker, self._memo, self._ancestors)
+            inner = self.inner()
             inner.result = inner.value(key)
             self.kinds |= inner.kinds
             return as_text(inner.plain) or "null"
         masked = Walk.key(self, key)
         return "$" + masked if key[:1] == "$" and is_reserved_key(key) else masked
 
-    def mapping(self, mapping: dict[Any, Any]) -> Any:
-        identity, ancestors, size = id(mapping), self._ancestors, len(mapping)
-        if identity in ancestors or len(ancestors) >= MAX_DEPTH:
-            return self._dead_end(identity)
-        if "data" in mapping or "base64" in mapping:
-            mapping = without_inline_file(mapping)
-        if size > self.room >> 1:
-            size = self._cut_short()
-            mapping = dict(islice(mapping.items(), size)) | {"...": f"<{len(mapping) - size} more>"}
-        self.room -= size
-        ancestors.add(identity)
-        try:
-            return Walk.mapping(self, mapping)
-        finally:
-            ancestors.discard(identity)
-
-    def sequence(self, items: list[Any]) -> Any:
-        identity, ancestors, size = id(items), self._ancestors, len(items)
-        if identity in ancestors or len(ancestors) >= MAX_DEPTH:
-            return self._dead_end(identity)
-        ancestors.add(identity)
-        try:
-            if size > SHORT_HISTORY and _is_any_message(items[0]) and _is_any_message(items[-1]):
-                return self.use(self.history(items))
-            if size > self.room >> 1:
-                size = self._cut_short()
-                items = [*items[:size], f"<{len(items) - size} more>"]
-            self.room -= size
-            return Walk.sequence(self, items)
-        finally:
-            ancestors.discard(identity)
-
     def other(self, value: Any) -> Any:
         convert, is_chat_message = conversion_of(type(value))  # type: ignore[arg-type]  # a type is hashable
-        if is_chat_message and (known := self._memo.recall_message(value)):
-            self.has_messages = True
-            return self.use(known[1])
-        identity, ancestors = id(value), self._ancestors
-        if identity in ancestors or len(ancestors) >= MAX_DEPTH:
-            return self._dead_end(identity)
-        ancestors.add(identity)
         try:
             if is_chat_message:
-                return self.use(self.message(value)[1])
+                return self.message(value)
             data = convert(value)
-            return data if type(data) is float else self.value(data)
+            if type(data) is float:
+                return data
+            self.most -= 1  # an object may stand for another
+            if self.most < 0:
+                raise NotSmallError
+            return self.value(data)
+        except NotSmallError:
+            raise
         except Exception:  # noqa: BLE001 - one odd object must not cost its neighbours
             return placeholder(value)
-        finally:
-            ancestors.discard(identity)
 
-    def message(self, message: Any) -> tuple[Any, Stored]:
-        """The state in which a message is, and the message stored whole."""
+    def message(self, message: Any) -> Stored:
         self.has_messages = True
-        if known := self._memo.recall_message(message):
-            return known
-        convert, is_chat_message = conversion_of(type(message))  # type: ignore[arg-type]
-        stored = self.stored(convert(message) if is_chat_message else message)
-        stored.line = line = render(as_message(stored.value))
-        stored.length = max(stored.length, len(line))
-        return self._memo.remember_message(message, stored)
+        return self.use((self.memo.recall_message(message) or self._new_message(message))[1])
 
-    def history(self, messages: list[Any]) -> History:
+    def history(self, messages: list[Any]) -> Stored:
         """`messages`, which must not be empty, as an earlier history plus additions."""
         self.has_messages = True
-        opening = self._memo.recall_opening(messages)
-        if opening and len(opening[0]) == len(messages):
-            return opening[1]
-        states, history = (opening[0].copy(), opening[1]) if opening else ([], None)
-        for message in messages[len(states) :]:
-            state, stored = self.message(message)
-            states.append(state)
-            history = History(history, stored)
-        assert history is not None
-        self._memo.remember_track((states, history), replacing=opening)
-        return history
+        memo = self.memo
+        place, states, history = memo.recall_opening(messages)
+        if len(states) < len(messages):
+            states, added = states.copy(), []
+            for message in messages[len(states) :]:
+                state, stored = memo.recall_message(message) or self._new_message(message)
+                states.append(state)
+                added.append(stored)
+            history = History(history, added)
+            memo.remember_history(place, states, history)
+        return self.use(history)
 
-    def stored(self, value: Any) -> Stored:
+    def whole(self, value: Any) -> Stored:
         """`value` as a stored value, however small it is."""
-        inner = Snapshot(self.masker, self._memo, self._ancestors)
-        result = inner.value(value)
-        return result if type(result) is Stored else inner.store(result)
+        return self.use(self._stored(value))
 
     def use(self, stored: Stored) -> Stored:
         self.parts.append(stored)
@@ -160,33 +143,45 @@ class Snapshot(Walk):
     def store(self, result: Any, encoded: bytes | None = None) -> Stored:
         """All that this walk has gathered, as one stored value."""
         encoded = encoded or encode(result)
-        if len(encoded) > MAX_VALUE_BYTES and type(result) is dict:  # cut its large fields, and keep the rest
+        if len(encoded) > MAX_VALUE_BYTES:
+            return self._store_large(result)
+        return Stored(plain(result) if self.parts else result, encoded, self.parts, self.kinds, self.cut)
+
+    def inner(self) -> "Snapshot":
+        """A walk for a part of this one's value."""
+        return Snapshot(self.masker, self.memo, self.most - self.items - 1)
+
+    def _new_message(self, message: Any) -> tuple[Any, Stored]:
+        convert, is_chat_message = conversion_of(type(message))  # type: ignore[arg-type]
+        stored = self._stored(convert(message) if is_chat_message else message)
+        stored.line = line = render(as_message(stored.value))
+        stored.length = stored.length or len(line)
+        return self.memo.remember_message(message, stored)
+
+    def _stored(self, value: Any) -> Stored:
+        inner = self.inner()
+        result = inner.value(value)
+        return result if type(result) is Stored else inner.store(result)
+
+    def _store_large(self, result: Any) -> Stored:
+        if type(result) is dict:  # cut its large fields, and keep the rest
             result = {key: self._cut_if_large(item) for key, item in result.items()}
-            encoded = encode(result)
-        value = plain(result) if self.parts else result
-        if len(encoded) <= MAX_VALUE_BYTES:
-            return Stored(value, encoded, self.parts.copy(), frozenset(self.kinds), self.cut)
-        text = as_text(value)
+            if len(encoded := encode(result)) <= MAX_VALUE_BYTES:
+                return self.store(result, encoded)
+        text = as_text(plain(result) if self.parts else result)
         digest = hashlib.sha256(text.encode()).hexdigest()
         head = f"{text[:HEAD_CHARACTERS]}\n<cut from {len(text)} characters, sha256 {digest}>"
-        stored = Stored(head, encode(head), (), frozenset(self.kinds), truncated=True)
+        stored = Stored(head, encode(head), (), self.kinds, truncated=True)
         stored.length = len(text)
         return stored
 
     def _cut_if_large(self, item: Any) -> Any:
         encoded = encode(item)
-        return self.use(self.store(item, encoded)) if len(encoded) > MAX_VALUE_BYTES // 16 else item
-
-    def _dead_end(self, identity: int) -> str:
-        if identity in self._ancestors:
-            return "<cycle>"
-        self.cut = True
-        return "<too deep>"
-
-    def _cut_short(self) -> int:
-        """How many items a container may have. Half of the room is held back for its neighbours."""
-        self.cut = True
-        return self.room >> 1
+        if len(encoded) <= MAX_VALUE_BYTES // 16:
+            return item
+        stored = self.store(item, encoded)
+        self.parts = self.parts.copy()  # `stored` has the list, and must not come to name itself
+        return self.use(stored)
 
 
 def _is_any_message(value: Any) -> bool:

@@ -1,7 +1,7 @@
 """A call to a tool, and the model's request that led to it."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from tracefence.recorder.model_span import Reply
 
 
-class Request(NamedTuple):
+class Request(msgspec.Struct, eq=False):
     """A call that a model asked for."""
 
     call_id: str | None
@@ -48,10 +48,17 @@ class ToolSpan(LiveSpan):
             self.call_id = request.call_id
         if not isinstance(arguments, dict):
             arguments = {} if arguments is None else {"input": arguments}
-        recognise_renamed(str(self.raw_name), arguments)
-        draft = self.draft()
-        self._arguments = draft.capture_arguments(str(self.raw_name), dict(arguments))
-        event = ToolStart(**self._start_fields(draft), **self._call_fields(draft), inferred=inferred)
+        name, draft = str(self.raw_name), self.draft()
+        recognise_renamed(name, arguments)
+        self._arguments = draft.capture_arguments(name, dict(arguments))
+        event = ToolStart(
+            **self._start_fields(draft),
+            tool=self.name,
+            tool_version=draft.label(self.version),
+            tool_call_id=draft.label(self.call_id),
+            tool_input=draft.data("tool_input", self._arguments),
+            inferred=inferred,
+        )
         if self.parent is None:
             event.question = draft.gist("question", self._arguments, "user")
         self._begin(draft, event, self._action(request, draft, event) if request else None)
@@ -71,13 +78,14 @@ class ToolSpan(LiveSpan):
         draft = self.draft()
         status, message = self._verdict(draft, self.outcome, error)
         event = ToolLateEnd(
+            ts=self.run.now(),
             trace_id=self.run.trace_id,
             span_id=self.span_id,
             tool=self.name,
             status=status,
             duration_ms=self.elapsed_ms(),
             error=message,
-            tool_output=draft.text("tool_output", draft.capture(self.outcome.output), self._limit),
+            tool_output=draft.text("tool_output", draft.capture(self.outcome.output)),
             files=self._files(draft),
         )
         self.write(draft, event)
@@ -90,14 +98,17 @@ class ToolSpan(LiveSpan):
             **fields,
             session_id=self.session_id,
             user_id=self.user_id,
-            **self._call_fields(draft),
-            tool_output=draft.text("tool_output", output, self._limit),
+            tool=self.name,
+            tool_version=draft.label(self.version),
+            tool_call_id=draft.label(self.call_id),
+            tool_input=draft.data("tool_input", self._arguments),
+            tool_output=draft.text("tool_output", output),
             token_usage=outcome.usage(),
             phases=outcome.phases,
             files=self._files(draft) if outcome.files else [],
         )
         if outcome.output is None and event.status == "success":
-            draft.keep_null("tool_output")
+            draft.full["tool_output"] = None  # its preview cannot tell None from ""
         if output.kinds:
             event.masked_in_output = sorted(output.kinds)
         if event.status in FAILED:
@@ -105,14 +116,6 @@ class ToolSpan(LiveSpan):
         if self.parent is None:
             event.answer = event.tool_output or None
         return event
-
-    def _call_fields(self, draft: Draft) -> dict[str, Any]:
-        return {
-            "tool": self.name,
-            "tool_version": draft.label(self.version),
-            "tool_call_id": draft.label(self.call_id),
-            "tool_input": draft.data("tool_input", self._arguments, self._limit),
-        }
 
     def _files(self, draft: Draft) -> list[FileChange]:
         return [
@@ -126,11 +129,12 @@ class ToolSpan(LiveSpan):
         if reply and reply.kinds and request.thought:  # it was masked with the reply
             captured.kinds.update(kind for kind in reply.kinds if f"[{kind}:" in request.thought)
         action = AgentAction(
+            ts=start.ts,
             trace_id=start.trace_id,
             span_id=start.span_id,
             tool=start.tool,
-            tool_input=draft.data("tool_input", self._arguments, self._limit),
-            thought=draft.text("thought", captured, self.recorder.settings.thought_chars) or None,
+            tool_input=draft.data("tool_input", self._arguments),
+            thought=draft.text("thought", captured, draft.settings.thought_chars) or None,
             decided_by=reply.span_id if reply else None,
             decision_ms=reply.duration_ms if reply else None,
         )

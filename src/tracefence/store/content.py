@@ -1,9 +1,10 @@
 """Full values on their way to the log, where each is written once per segment."""
 
 from collections.abc import Iterable, Sequence
+from collections.abc import Set as AbstractSet
 from typing import Any
 
-import msgspec
+from msgspec import Raw
 
 from tracefence.events.codec import REFERENCE, content_hash, history_hash
 from tracefence.events.lines import Content
@@ -14,8 +15,10 @@ class Stored(dict[str, str]):
 
     __slots__ = ("encoded", "hash", "kinds", "length", "line", "parts", "truncated", "value")
 
+    line: str  # a message as a line of a transcript
+
     def __init__(
-        self, value: Any, encoded: bytes, parts: Sequence["Stored"], kinds: frozenset[str], truncated: bool
+        self, value: Any, encoded: bytes, parts: Sequence["Stored"], kinds: AbstractSet[str], truncated: bool
     ) -> None:
         self.value = value  # with every reference replaced by what it stands for
         self.encoded = encoded
@@ -23,44 +26,48 @@ class Stored(dict[str, str]):
         self.kinds = kinds
         self.truncated = truncated
         self.length = 0  # as text, if it is a message or was cut
-        self.line = ""  # a message as a line of a transcript
         self[REFERENCE] = self.hash = content_hash(encoded)
 
 
 class History(Stored):
-    """A list of messages, as the history `base` plus one `last` message."""
+    """A list of messages, which are its `parts`. `openings` has the hash of the list up to each of them."""
 
-    __slots__ = ("base", "last")
+    __slots__ = ("openings",)
 
-    def __init__(self, base: "History | None", last: Stored) -> None:
-        self.base, self.last = base, last
+    def __init__(self, base: "History | None", added: list[Stored]) -> None:
         if base is None:
-            self.kinds, self.truncated, self.length = last.kinds, last.truncated, last.length
+            self.parts, openings, digest = added, [], ""
+            kinds: AbstractSet[str] = frozenset()
+            length, truncated = -1, False
         else:
-            self.kinds = base.kinds | last.kinds if last.kinds else base.kinds
-            self.truncated, self.length = base.truncated or last.truncated, base.length + 1 + last.length
-        self[REFERENCE] = self.hash = history_hash(base.hash if base else None, last.hash)
-
-    def after(self, known: Iterable[str] = ()) -> tuple["History | None", list[Stored]]:
-        """The longest opening of this history that is `known`, and the messages that follow it."""
-        messages = []
-        node: History | None = self
-        while node and node.hash not in known:
-            messages.append(node.last)
-            node = node.base
-        return node, messages[::-1]
+            self.parts, openings, digest = [*base.parts, *added], base.openings.copy(), base.hash
+            kinds, length, truncated = base.kinds, base.length, base.truncated
+        for message in added:
+            openings.append(digest := history_hash(digest, message.hash))
+            length += message.length + 1
+            if message.kinds:
+                kinds = kinds | message.kinds
+            if message.truncated:
+                truncated = True
+        self.openings: list[str] = openings
+        self.kinds, self.length, self.truncated = kinds, length, truncated
+        self[REFERENCE] = self.hash = digest
 
 
 def plain(snapshot: Any) -> Any:
     """A snapshot with each reference replaced by the value that it stands for."""
     kind = type(snapshot)
+    if kind is Stored:
+        return snapshot.value
     if kind is dict:
-        return {key: item if type(item) is str else plain(item) for key, item in snapshot.items()}
+        copy = snapshot.copy()
+        for key, item in snapshot.items():
+            if type(item) is not str:
+                copy[key] = plain(item)
+        return copy
     if kind is list:
-        return [plain(item) for item in snapshot]
-    if kind is History:
-        return [message.value for message in snapshot.after()[1]]
-    return snapshot.value if kind is Stored else snapshot
+        return list(map(plain, snapshot))
+    return [message.value for message in snapshot.parts] if kind is History else snapshot
 
 
 def add_content_lines(values: Iterable[Stored], written: set[str], lines: list[Any], ts: str) -> None:
@@ -68,13 +75,25 @@ def add_content_lines(values: Iterable[Stored], written: set[str], lines: list[A
     for stored in values:
         if stored.hash in written:
             continue
-        if isinstance(stored, History):
-            base, messages = stored.after(written)
-            add_content_lines(messages, written, lines, ts)
-            items = [message.hash for message in messages]
-            lines.append(Content(ts=ts, hash=stored.hash, base=base.hash if base else None, items=items))
+        if type(stored) is History:
+            _add_history_line(stored, written, lines, ts)
         else:
             if stored.parts:
                 add_content_lines(stored.parts, written, lines, ts)
-            lines.append(Content(ts=ts, hash=stored.hash, value=msgspec.Raw(stored.encoded)))
+            lines.append(Content(ts=ts, hash=stored.hash, value=Raw(stored.encoded)))
         written.add(stored.hash)
+
+
+def _add_history_line(history: History, written: set[str], lines: list[Any], ts: str) -> None:
+    """It builds on the longest opening of the history that is already written."""
+    line, count = Content(ts=ts, hash=history.hash), 0
+    for opening in reversed(history.openings):
+        if opening in written:
+            line.base = opening
+            break
+        count += 1
+    for message in history.parts[-count:]:
+        if message.hash not in written:
+            add_content_lines((message,), written, lines, ts)
+        line.items.append(message.hash)
+    lines.append(line)

@@ -4,7 +4,6 @@ import os
 import platform
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -20,7 +19,7 @@ from tracefence.store.content import Stored, add_content_lines
 from tracefence.store.housekeeping import Housekeeper
 from tracefence.store.segments import prepare_folder, segment_name, sync_folder
 
-Listener = Callable[[list[Line], list[bytes]], None]
+Listener = Callable[[Sequence[Line], list[bytes]], None]
 
 
 class Writer:
@@ -44,7 +43,7 @@ class Writer:
         self._strict = settings.write == "strict"
         self._mutex = threading.RLock()
         self._busy = False
-        self._nested: deque[tuple[Sequence[Line], Sequence[Stored]]] = deque()
+        self._nested: list[tuple[Sequence[Line], Sequence[Stored]]] = []
         self._seq, self._prev = 0, FIRST_PREV
         self._fd: int | None = None
         self._number = -1
@@ -64,18 +63,31 @@ class Writer:
                 return None
             self._busy = True
             try:
-                failure = self._append(events, values, new_run)
-                while self._nested:
-                    self._append(*self._nested.popleft(), new_run=False)
+                if new_run or self._size >= self._size_limit or time.monotonic() >= self._next_look:
+                    self._prepare_segment()
+                if values:
+                    contents: list[Line] = []
+                    add_content_lines(values, self._written, contents, events[0].ts)
+                    self._write([*contents, *events])
+                else:
+                    self._write(events)
+                self._events += len(events)
+                return None
+            except OSError as error:
+                reason = error.strerror or type(error).__name__
+                self.lose(sum(event.seq < 0 for event in events), reason)
+                return reason
             finally:
                 self._busy = False
-        return failure
+                if self._nested:
+                    self._append_nested()
 
     def lose(self, count: int, reason: str) -> None:
         with self._mutex:
             if self._gap is None:
                 self._gap = Gap(lost=0, since=now(), reason=reason)
             self._gap.lost += count
+            self._next_look = 0
             if reason in self._warned:
                 return
             self._warned.add(reason)
@@ -98,21 +110,10 @@ class Writer:
                 self._end_segment()
                 self._let_go()
 
-    def _append(self, events: Sequence[Line], values: Sequence[Stored], new_run: bool) -> str | None:
-        try:
-            if new_run or self._gap or self._size >= self._size_limit or time.monotonic() >= self._next_look:
-                self._prepare_segment()
-            lines: list[Line] = []
-            if values:
-                add_content_lines(values, self._written, lines, events[0].ts)
-            lines += events
-            self._write(lines)
-        except OSError as error:
-            reason = error.strerror or type(error).__name__
-            self.lose(sum(event.seq < 0 for event in events), reason)
-            return reason
-        self._events += len(events)
-        return None
+    def _append_nested(self) -> None:
+        nested, self._nested = self._nested, []
+        for events, values in nested:
+            self.append(events, values)
 
     def _prepare_segment(self) -> None:
         """Runs for each new run, each second, and whenever the segment is closed, full or has a gap."""
@@ -156,29 +157,30 @@ class Writer:
             with suppress(OSError):  # the chain holds without it
                 self._write([SegmentEnd(ts=now(), segment=self._number, **self._header)])
 
-    def _write(self, lines: list[Line]) -> None:
+    def _write(self, lines: Sequence[Line]) -> None:
         assert self._fd is not None
-        size, seq, prev = self._size, self._seq, self._prev
-        encoded: list[bytes] = []
+        size, first, prev = self._size, self._seq, self._prev
+        seq, encoded = first, []
         try:
-            for number, line in enumerate(lines, seq):
-                line.seq, line.prev = number, prev
+            for line in lines:
+                line.seq, line.prev = seq, prev
                 encoded.append(data := encode(line))
                 prev = line_hash(data)
-            data = b"\n".join(encoded) + b"\n" if lines else b""
+                seq += 1
+            data = b"\n".join([*encoded, b""])
             done = os.write(self._fd, data)
             while done < len(data):
                 done += os.write(self._fd, data[done:])
-            self._size, self._seq, self._prev = size + done, seq + len(lines), prev
+            self._size, self._seq, self._prev = size + done, seq, prev
         except BaseException:
-            self._keep_whole_lines(lines, encoded, size, seq)
+            self._keep_whole_lines(lines, encoded, size, first)
             raise
         if self._strict:
             os.fsync(self._fd)
         if self._listener:
             self._listener(lines, encoded)
 
-    def _keep_whole_lines(self, lines: list[Line], encoded: list[bytes], size: int, seq: int) -> None:
+    def _keep_whole_lines(self, lines: Sequence[Line], encoded: list[bytes], size: int, seq: int) -> None:
         """After a full disk or Ctrl-C, carry the chain on from the last line that is whole on disk."""
         assert self._fd is not None
         on_disk, kept = os.fstat(self._fd).st_size, 0
