@@ -9,7 +9,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 import tracefence
 from tests.replay import agents
 from tests.replay.agents import agent, answer, ran, recorded
-from tests.support import ai, ask, call
+from tests.support import ai, ask, call, cli
 from tracefence.replaying import ReplayError, ReplayMismatch
 
 # Steps: 1 the agent, 2 model, 3 weather, 4 model, 5 policy, 6 its retriever, 7 model.
@@ -180,3 +180,27 @@ def test_a_step_of_a_conversation_is_named_with_its_trace():
 def test_a_plan_that_does_not_fit_the_recording_is_refused(trace, options, message):
     with pytest.raises(ReplayError, match=message):
         tracefence.replay(trace, **options)
+
+
+def test_a_result_too_large_for_the_log_can_be_live_or_replaced_but_is_never_served_in_part():
+    @tool
+    def dump() -> str:
+        """All orders."""
+        return "order " * 400_000
+
+    def run():
+        with tracefence.span("report"):
+            return len(dump.invoke({})), answer(agent(["Many."]))
+
+    trace, result = recorded(run)
+
+    with pytest.raises(ReplayError, match=r"only the beginning.*make 'dump' live"):
+        tracefence.replay(trace)
+    with pytest.raises(ReplayError, match="only the beginning"):
+        tracefence.replay(trace, live_from=3)
+    assert "only the beginning" in cli("replay", "--save", "run.json", status=2).stderr
+    with tracefence.replay(trace, live="dump"):
+        assert run() == result == (2_400_000, "Many.")
+    with tracefence.replay(trace, results={"dump": "none"}):
+        assert run() == (4, "Many.")
+    assert ran == []

@@ -54,6 +54,8 @@ def may_replace(path: Path) -> bool:
 
 
 def save(recording: Recording, path: Path, normaliser: Normaliser) -> None:
+    for reason in recording.unanswerable.values():
+        raise ReplayError(reason)
     if recording.has_partial_masks:
         raise ReplayError(
             'The run was recorded with mask="partial", which shows a part of each value, so it is not '

@@ -40,11 +40,13 @@ def recording_of(traces: Sequence[Trace]) -> Recording:
         if maker and (maker not in positions or _lack(span)):
             continue  # needed only if its maker runs live, and then it reads as a call that is new
         if lack := _lack(span):
-            raise _incomplete(span, lack)
+            if span.kind == "llm" or not span.start or span.start.truncated:
+                raise ReplayError(next(iter(recording.unanswerable.values()), _incomplete(span, lack)))
+            recording.unanswerable[len(recording.calls)] = _incomplete(span, lack)
         call = _call(span)
         call.inside, call.twin = positions[maker] if maker else None, span in twins
         if span.contents.missing:
-            raise _incomplete(span, "names content that is not in the log. Export the run again")
+            raise ReplayError(_incomplete(span, "names content that is not in the log. Export the run again"))
         recording.calls.append(call)
         recording.places.append(Place(runs[span.trace_id], span.trace_id, span.number or 0))
         recording.has_partial_masks |= _has_partial_masks(span, call)
@@ -98,9 +100,9 @@ def _lack(span: Span) -> str | None:
     return None
 
 
-def _incomplete(span: Span, lack: str) -> ReplayError:
+def _incomplete(span: Span, lack: str) -> str:
     step = f"step {span.number} ({title(span.kind, span.name)})"
-    return ReplayError(f"Trace {span.trace_id[:8]} cannot be replayed: {step} {lack}.")
+    return f"Trace {span.trace_id[:8]} cannot be replayed: {step} {lack}."
 
 
 def _request(span: Span) -> Request:

@@ -42,6 +42,7 @@ class Plan:
         for index in self.results:
             self.before[index] = True
         self._check_own_spans()
+        self._check_results_are_whole()
 
     def allows_live(self, kind: str, name: str) -> bool:
         return _GROUPS[kind] in self.live or (kind != "llm" and name in self.live)
@@ -73,6 +74,15 @@ class Plan:
                     f"The recording's {self._recording.describe(index)} was not made through LangChain or a "
                     "ToolRegistry, so a replay cannot answer for it. To let it run for real, make "
                     f"{'model' if call.kind == 'llm' else call.name!r} live."
+                )
+
+    def _check_results_are_whole(self) -> None:
+        for index, reason in self._recording.unanswerable.items():
+            call = self._recording.calls[index]
+            is_live = self.allows_live(call.kind, call.name) and not self.before[index]
+            if not (is_live or index in self.results):
+                raise ReplayError(
+                    f"{reason} To replay the rest, make {call.name!r} live or give it a result."
                 )
 
     def _place(self, step: Step) -> tuple[int, int]:

@@ -55,6 +55,7 @@ class Recording:
     places: list[Place] = field(default_factory=list)
     key_ids: frozenset[str] = frozenset()
     has_partial_masks: bool = False
+    unanswerable: dict[int, str] = field(default_factory=dict)  # calls whose result is not whole, and why
     is_one_trace: bool = False
     session_id: str | None = None  # of that one trace
 
