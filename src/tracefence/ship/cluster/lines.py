@@ -62,13 +62,15 @@ class ClusterSegment:
         return self.client.indices.lines(day_of(self.name))
 
     def _documents(self, start: int) -> list[Json]:
-        """By a range of bytes and not by a count, since a line may be of any size."""
+        """By a range of bytes and not by a count, since a line may be of any size.
+
+        They come whole: picking fields out of each would double the server's work.
+        """
         body = {
             "query": all_of(
                 among("segment", [self.name]), between("offset", gte=start, lt=start + BLOCK_SIZE)
             ),
             "sort": ["offset"],
-            "_source": ["offset", "line", "base64", "unended"],
         }
         return list(self.client.documents(self._index, body, MAX_PAGE))
 

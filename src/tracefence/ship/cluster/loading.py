@@ -75,11 +75,7 @@ class Loader:
         lines: dict[str, list[bytes]] = {trace_id: [] for trace_id in trace_ids}
         homes: dict[str, set[str]] = {trace_id: set() for trace_id in trace_ids}
         uses: dict[str, set[str]] = {}
-        body = {
-            "query": among("trace_id", trace_ids),
-            "sort": _ORDER,
-            "_source": ["trace_id", "segment", "line", "uses"],
-        }
+        body = {"query": among("trace_id", trace_ids), "sort": _ORDER}
         for document in self._client.documents(self._client.indices.lines(), body, MAX_PAGE):
             lines[document["trace_id"]].append(raw_line(document))
             homes[document["trace_id"]].add(document["segment"])
@@ -114,11 +110,7 @@ class Loader:
             pairs = (all_of(among("segment", [s]), among("key", keys)) for s, keys in by_segment.items())
             loosely = all_of(among("segment", by_segment), among("key", (key for key, _ in some)))
             place = any_of(*pairs) if len(by_segment) <= LARGEST_BATCH else loosely  # clauses are limited
-            body = {
-                "query": all_of(place, between("length", lte=longest)),
-                "sort": _ORDER,
-                "_source": ["key", "line"],
-            }
+            body = {"query": all_of(place, between("length", lte=longest)), "sort": _ORDER}
             index = ",".join(sorted({self._client.indices.lines(day_of(name)) for name in by_segment}))
             index = index if len(index) < 2000 else self._client.indices.lines()
             found |= {doc["key"]: raw_line(doc) for doc in self._client.documents(index, body, MAX_PAGE)}
@@ -134,6 +126,5 @@ class Loader:
         # A segment has no mark until its first lines have been accepted, which was a moment ago.
         new = segments - {mark["segment"] for mark in found}
         live = {mark["writer"] for mark in found if mark.get("live_until", 0) > clock}
-        return {m["segment"]: m.get("key_id") or "" for m in found}, live | {
-            name_parts(name)[0] for name in new
-        }
+        live.update(name_parts(name)[0] for name in new)
+        return {mark["segment"]: mark.get("key_id") or "" for mark in found}, live
