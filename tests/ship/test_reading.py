@@ -11,6 +11,7 @@ import urllib3
 
 import tracefence
 from tests.ship.cluster import Cluster, required
+from tests.ship.sample import converse
 from tests.ship.servers import forward
 from tests.support import ROOT, cli, cli_json, segment_paths, start_python
 from tracefence.errors import TraceNotFound
@@ -290,3 +291,11 @@ def test_the_busiest_groups_are_the_first_of_them_all(log, by, filters):
     assert everyone
     for limit in (1, 2, 3):
         assert log.stats(by, limit=limit, **filters) == everyone[:limit]
+
+
+def test_a_run_in_the_cluster_can_be_replayed(remote):
+    with tracefence.replay(session="chat-1", dir=remote) as replay:
+        converse()
+
+    assert questions(replay.traces) == [FIRST, SECOND, THIRD]
+    assert all(call.replayed for trace in replay.traces for call in trace.of_kind("tool"))

@@ -24,11 +24,7 @@ class _OptionsMayFollowTrace(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         given = self.make_parser(ctx).parse_args(list(args))[0]
         words = given.get("words")
-        if (
-            isinstance(words, tuple)
-            and words
-            and _names_trace(words, "--session" in " ".join(args[: -len(words)]))
-        ):
+        if isinstance(words, tuple) and words and _names_trace(words, "session" in given):
             ctx.meta["trace"] = words[0]
             args = [*args[: -len(words)], *words[1:]]
         return super().parse_args(ctx, args)

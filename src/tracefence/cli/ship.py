@@ -94,7 +94,8 @@ def _show_shipment(shipment: Shipment) -> None:
     else:
         screen.paragraph(f"Nothing new to send to {shipment.destination}.")
     if shipment.refused_records:
-        screen.paragraph(f"{plural(shipment.refused_records, 'record')} refused. See --status.", style="bad")
+        advice = "--status shows those that are kept for --resend"
+        screen.paragraph(f"{plural(shipment.refused_records, 'record')} refused. {advice}.", style="bad")
 
 
 def _show_lags(lags: list[Lag]) -> None:

@@ -63,5 +63,8 @@ class Patience:
                     told = True
                     self._on_wait(f"{error}. Trying again.")
                 pause = min(max(delay * random.uniform(0.5, 1), error.retry_after), left)
-                time.sleep(min(pause, max(error.retry_after, 0.5))) if was_hurried else self.sleep(pause)
+                if was_hurried:  # and so `sleep` would return at once
+                    time.sleep(min(pause, max(error.retry_after, 0.5)))
+                else:
+                    self.sleep(pause)
                 delay = min(delay * 2, LONGEST_DELAY)

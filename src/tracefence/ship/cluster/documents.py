@@ -80,12 +80,13 @@ class Documents:
     def read(self, offset: int, block: bytes, is_new: bool) -> list[Record]:
         scan = Scan(self._line_count)
         scan.feed(offset, block)
-        first_number, self._line_count, self._size = (
-            self._line_count + 1,
-            scan.line_count,
-            offset + len(block),
-        )
+        first_number = self._line_count + 1
+        self._line_count, self._size = scan.line_count, offset + len(block)
         self._last = max([self._last, *(microseconds(part.last) for part in scan.parts.values())])
+        if not is_new:
+            for read in self.spans.read(offset, block):
+                self._follow(read)
+            return []
         problems = dict(scan.problems)
         calls = {row[2]: (subject, row) for subject, _, row in scan.calls}
         records: list[Record] = []
@@ -93,8 +94,6 @@ class Documents:
         roots: dict[tuple[str, bool], list[str]] = {}
         for number, read in enumerate(self.spans.read(offset, block), first_number):
             fields = self._follow(read)
-            if not is_new:
-                continue
             if not block.endswith(b"\n"):
                 fields["unended"] = True
             if number in problems:
@@ -107,7 +106,7 @@ class Documents:
             if read.span and read.span.kind == "tool":
                 tools[read.span.span_id] = read.span
             records.append(self._line(read, fields))
-        return [*records, *map(self._call, tools.values()), *self._traces(scan, roots)] if is_new else []
+        return [*records, *map(self._call, tools.values()), *self._traces(scan, roots)]
 
     def marks(self, closed: bool) -> list[Record]:
         version, clock = self._size * 2 + closed, time.time()

@@ -74,9 +74,8 @@ def _choice(name: str, *choices: str) -> str:
 
 
 def _pairs(text: str, variable: str) -> dict[str, str]:
+    """No error quotes `text`, which may be secret."""
     pairs = [item.partition("=") for item in text.split(",") if item.strip()]
     if not all(equals and re.fullmatch(r"[\w.%/-]+", name.strip(), re.ASCII) for name, equals, _ in pairs):
-        raise SettingsError(
-            f"{variable} must be a list of the form name=value,name=value."
-        )  # it may be secret
+        raise SettingsError(f"{variable} must be a list of the form name=value,name=value.")
     return {name.strip(): unquote(value).strip() for name, _, value in pairs}

@@ -19,6 +19,7 @@ from tracefence.store.segments import Segment
 from tracefence.traces.span import Span
 
 _SCOPE = InstrumentationScope(name="tracefence", version=__version__)
+_CLIENT, _INTERNAL = trace_pb2.Span.SPAN_KIND_CLIENT, trace_pb2.Span.SPAN_KIND_INTERNAL
 
 
 class OtlpSpans:
@@ -68,9 +69,7 @@ class OtlpSpans:
             span_id=bytes.fromhex(span.span_id),
             parent_span_id=bytes.fromhex(span.parent_span_id or span.field("upstream_span_id") or ""),
             name=described.name,
-            kind=trace_pb2.Span.SPAN_KIND_CLIENT
-            if described.is_client
-            else trace_pb2.Span.SPAN_KIND_INTERNAL,
+            kind=_CLIENT if described.is_client else _INTERNAL,
             start_time_unix_nano=began,
             end_time_unix_nano=max(ended, began),
             attributes=_key_values(described.attributes),
