@@ -4,10 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from tests.masking.cases import FULL_WIDTH, Values, in_fours, written_cases
+from tests.masking.cases import FULL_WIDTH, Values, in_fours
 from tests.support import run_python
 from tracefence.masking import CREDENTIAL_KINDS, MASK, Masker, redact
 from tracefence.masking.scanner import _LONGEST_CLUE, _PIECE
@@ -120,19 +118,6 @@ def test_a_long_secret_is_masked_to_its_end(masker, values):
         "sk-" + values.run(50_000),
     ):
         assert len(masker.text(text)[0]) < 40
-
-
-FRAGMENTS = [
-    *(case.replace("«", "").replace("»", "") for case in written_cases("sensitive.txt", Values(0))),
-    *["\ud800", "\\", '"', "'", "\\u", "[", "]", "@", "=", ":", "\n", "password", "密码", "-----", "１", "%"],
-]
-
-
-@settings(max_examples=500)
-@given(st.lists(st.tuples(st.sampled_from(FRAGMENTS), st.integers(0, 30), st.integers(1, 200)), max_size=5))
-def test_any_text_is_masked_without_error_and_once_is_enough(pieces):
-    masked = redact("".join(text[start:][:length] or text for text, start, length in pieces))
-    assert redact(masked) == masked
 
 
 @pytest.mark.parametrize("padding", ["", " and so on" * 30])

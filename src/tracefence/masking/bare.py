@@ -65,7 +65,7 @@ def end_of_bare_secret(tie: re.Match[str], start: int, end: int, name: str, fiel
 
 
 def _stands_for_a_secret(value: str) -> bool:
-    if _CODE.match(value) or MASK.match(value) or is_placeholder(value):
+    if _CODE.match(value) or MASK.match(value) or value.startswith("******") or is_placeholder(value):
         return True
     first, comma, _ = value.partition(",")  # f(password=None,retries)
     return bool(comma) and len(first) > 3 and _stands_for_a_secret(first)

@@ -94,8 +94,8 @@ RULES = [
     ),
     Rule(
         _CLUES,
-        # Most labels have no number near them, or a mobile number by itself, which is left to its shape.
-        rf"(?=\D{{0,120}}+\d)(?![a-z]{{0,12}}+[^\w(+]{{1,8}}+{_MOBILE_ALONE})"
+        # A mobile number by itself is left to its shape: at once if it plainly follows, or else at the end.
+        rf"(?![a-z]{{0,12}}+[^\w(+]{{1,8}}+{_MOBILE_ALONE})"
         rf"(?P<name>{_CHINESE_LABELS}"
         r"|(?i:[a-z]{2,24}+(?:[_-][a-z]{1,16}+){0,4}+(?:\d(?!\d))?+"
         r"(?:(?:'s)? (?:numbers?|no|id|card|code|security|file|licen[sc]e)\b){0,2}+)码?)"

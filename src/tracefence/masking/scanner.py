@@ -13,7 +13,7 @@ from tracefence.masking.rule import Regex, Rule, Span
 # Pieces bound the memory that a text of nothing but clues can take.
 _PIECE = 32_768
 _LONGEST_CLUE = 400
-_PLAIN_LABEL = Regex(r"""[A-Za-z]++(?:["']?: ?|=| )""")  # the commonest, at a tenth of the cost of them all
+_PLAIN_LABEL = Regex(r"""[A-Za-z]{1,12}+(?:["']?: ?|=| )""")  # the commonest, at a tenth of the cost of them all
 
 
 class Scanner:
