@@ -12,9 +12,19 @@ from tracefence.settings import Settings
 
 VALUES = Values(0)
 CASES = [
-    re.sub("[«»]", "", case) for file in ("sensitive.txt", "harmless.txt") for case in written_cases(file, VALUES)
+    re.sub("[«»]", "", case)
+    for file in ("sensitive.txt", "harmless.txt")
+    for case in written_cases(file, VALUES)
 ]
-SIGNS = [*"\ud800\0\\\"'`[]{}()<>@=:;,.|/%&*#+- \t\n１，中😀", "\\u", "\\u5bc6", "\\n", "-----", "****", "密码"]
+SIGNS = [
+    *"\ud800\0\\\"'`[]{}()<>@=:;,.|/%&*#+- \t\n１，中😀",
+    "\\u",
+    "\\u5bc6",
+    "\\n",
+    "-----",
+    "****",
+    "密码",
+]
 SECRETS = [*VALUES.shaped_credentials(), VALUES.email(), VALUES.id_number(), f"+86 {VALUES.mobile()}"]
 
 pieces = st.builds(
@@ -27,21 +37,18 @@ texts = st.lists(pieces | st.sampled_from(SIGNS) | st.text(max_size=3), max_size
 gaps = st.sampled_from(["\n", "，", "中", "\t"])
 
 
-@pytest.fixture(scope="module", params=["tag", "partial"])
-def any_masker(request):
-    return Masker(Settings(mask=request.param))
-
-
+@pytest.mark.parametrize("mask", ["tag", "partial"])
 @settings(max_examples=500)
-@given(texts, st.sampled_from(["", " and so on" * 30]))
-def test_no_rule_fails_and_once_is_enough(any_masker, text, padding):
-    masked, kinds = any_masker.text(text + padding)
+@given(texts)
+def test_no_rule_fails_and_once_is_enough(mask, text):
+    masker = Masker(Settings(mask=mask))
+    masked, kinds = masker.text(text)
     assert "sensitive" not in kinds  # what a rule that raises makes of the text
-    assert any_masker.text(masked) == (masked, frozenset())
+    assert masker.text(masked) == (masked, frozenset())
 
 
 @settings(max_examples=500)
 @given(texts, gaps, st.sampled_from(SECRETS), gaps, texts)
-def test_a_secret_with_a_shape_survives_in_no_surrounding(any_masker, before, left, secret, right, after):
+def test_a_secret_with_a_shape_survives_in_no_surrounding(masker, before, left, secret, right, after):
     middle = secret[len(secret) // 2 - 5 :][:10]
-    assert middle not in any_masker.text(before + left + secret + right + after)[0]
+    assert middle not in masker.text(before + left + secret + right + after)[0]

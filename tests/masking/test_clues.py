@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -35,9 +36,11 @@ def test_a_signal_handler_may_scan_during_a_scan_and_its_exception_gets_through(
             find("pass" * 100_000)
 
     previous = signal.signal(signal.SIGVTALRM, handler)
+    gc.disable()  # a callback of the collector would swallow the exception
     try:
         with pytest.raises(TimeoutError, match=r"\(2, 0\)"):
             scan_until_interrupted()
     finally:
+        gc.enable()
         signal.signal(signal.SIGVTALRM, previous)
     assert find("pass") == [(0, 0)]

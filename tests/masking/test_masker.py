@@ -17,6 +17,7 @@ SPELLINGS = [
     ["(415) 555-2671", "+1 415 555 2671", "1-415-555-2671", "415.555.2671", "+14155552671"],
     ["+44 20 7946 0958", "020 7946 0958", "+44 (0)20 7946 0958", "0044 20 7946 0958"],
     ["li.wei@example.com", "Li.Wei@EXAMPLE.COM", "li.wei%40example.com", "li.wei＠example.com"],
+    ["ann@qq.com", "ann[at]qq[dot]com", "Ann AT qq DOT com", "ann (at) qq.com", "ann@qq[.]com", "ann#qq.com"],
     ["11010119900307123X", "11010119900307123x", "110101 19900307 123X"],
     [CARD, in_fours(CARD, " "), in_fours(CARD, "-"), CARD.translate(FULL_WIDTH)],
 ]

@@ -25,6 +25,7 @@ _CODE = Regex(
     r"|\(?(?:self|this|cls|os|args|config|settings|process|request|req|env|var|data)\.[\w.]+$"
     r"""|[(\[{]+(?:$|["'\\)\]}]|[\w.]+[,:\])]?$)|![A-Za-z]+$"""
 )
+_MASKED = Regex(rf"\{{?(?:{MASK.pattern}|\*{{6}})")
 _LINE_END = Regex(r"""[ \t]*(?:$|\r|\n|\\[nr]|#|\\*["']|[;&]|\.(?:\s|$)|[^\x00-\x7f])""")
 _END_OF_ARGUMENT = Regex(r",|`|(?:\s|\\n){0,80}[)}]")
 _END_OF_PARAMETER = Regex("[#?]")
@@ -65,7 +66,7 @@ def end_of_bare_secret(tie: re.Match[str], start: int, end: int, name: str, fiel
 
 
 def _stands_for_a_secret(value: str) -> bool:
-    if _CODE.match(value) or MASK.match(value) or value.startswith("******") or is_placeholder(value):
+    if _CODE.match(value) or _MASKED.match(value) or is_placeholder(value):
         return True
     first, comma, _ = value.partition(",")  # f(password=None,retries)
     return bool(comma) and len(first) > 3 and _stands_for_a_secret(first)

@@ -8,6 +8,10 @@ import hyperscan
 
 Hit = tuple[int, int]  # where a clue starts, and its number
 
+# No UTF-8 matches this. Asking where it starts keeps Hyperscan from building a second engine, for tiny
+# texts, which would take longer to compile than all the rest.
+_NEVER = rb"\xff[\xfe\xff]"
+
 
 class Clue(NamedTuple):
     """`pattern` is Hyperscan's, over UTF-8. A rule is tried `width` bytes before the end of each match."""
@@ -22,7 +26,7 @@ def exactly(text: str) -> Clue:
 
 def like(text: str) -> Clue:
     """`text` in any case and with any digits. A non-ASCII end of an ASCII text stands for any such."""
-    if text[0].isascii() and not text[-1].isascii():
+    if text[:-1] and text[:-1].isascii() and not text.isascii():
         head = like(text[:-1])
         return Clue(rf"{head.pattern}[\xc0-\xff]", head.width + 1)
     pattern, width = exactly(text.lower())
@@ -38,10 +42,10 @@ class ClueFinder:
 
         self._note = note
         self._database = hyperscan.Database()
-        # Asking where one match starts halves the compiling: Hyperscan then builds no engine for tiny texts.
-        flags = [hyperscan.HS_FLAG_SOM_LEFTMOST] + [0] * (len(clues) - 1)
         self._database.compile(
-            [clue.pattern.encode() for clue in clues], list(range(len(clues))), flags=flags
+            [_NEVER, *(clue.pattern.encode() for clue in clues)],
+            [len(clues), *range(len(clues))],
+            flags=[hyperscan.HS_FLAG_SOM_LEFTMOST] + [0] * len(clues),
         )
         # Each scan needs its own. A pool serves threads, signal handlers and forks alike.
         self._idle_scratches: list[hyperscan.Scratch] = []

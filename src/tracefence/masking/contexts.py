@@ -1,21 +1,23 @@
-"""Credentials that their place gives away: in a URL, a header, a command or a statement."""
+"""Credentials that their place gives away: in a URL, a header, a call or a statement."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from tracefence.masking.clues import Clue
 from tracefence.masking.rule import ALPHANUMERIC, QUOTE, Regex, Rule, Span, starts_word
-from tracefence.masking.values import Doubt, is_secret
+from tracefence.masking.values import Doubt, is_secret, is_weak_password, looks_chosen, mentions_a_secret
 
 
-def place(kind: str, clues: Iterable[str], pattern: str, doubt: Doubt = Doubt.NONE) -> Rule:
-    """The last group of `pattern` to match is the value."""
+def place(
+    kind: str, clues: Iterable[str | Clue], pattern: str, test: Doubt | Callable[[str], bool] = Doubt.NONE
+) -> Rule:
+    """The last group of `pattern` to match is the value, if it passes the `test`."""
 
     def read(match: re.Match[str], spans: list[Span]) -> int:
         group = match.lastindex or 0
         if match[0][0] in ALPHANUMERIC and not starts_word(match.string, match.start()):
             return 0
-        if is_secret(match[group], doubt):
+        if is_secret(match[group], test) if isinstance(test, Doubt) else test(match[group]):
             spans.append((*match.span(group), kind))
         return match.end()
 
@@ -24,9 +26,9 @@ def place(kind: str, clues: Iterable[str], pattern: str, doubt: Doubt = Doubt.NO
 
 _IN_URL = r"""[^\s/"'<>\\\u2000-\uffff]"""
 _USER = r"""[^\s/:"'<>\\?#,]"""
-_ARGUMENT = rf"""(?:{QUOTE}([^\n]{{1,200}}?){QUOTE}(?![\w])|(?!-)((?:[^\s"'`\\\u2000-\uffff]){{1,200}}))"""
-_LITERAL = rf"""{QUOTE}([^\n"']{{1,200}}?){QUOTE}"""
-_OPTIONS = r"(?:[^\n|;&]{0,200}?)"
+ARGUMENT = rf"""(?:{QUOTE}([^\n]{{1,200}}?){QUOTE}(?![\w])|(?!-)((?:[^\s"'`\\\u2000-\uffff]){{1,200}}))"""
+LITERAL = rf"""{QUOTE}([^\n"']{{1,200}}?){QUOTE}"""
+_SKIPPED = r"[^,()\n]{1,200}+, ?+"  # an argument of a call
 _COOKIE = Regex(
     r"""([\w.%$\[\]-]{1,80})=(?:\\?"(?=[\w-]+\\?"))?([^\s;,)"'\\\u2000-\uffff]*)(?:\\?"(?=;))?(; ?)?"""
 )
@@ -83,16 +85,15 @@ def _user_info(match: re.Match[str], spans: list[Span]) -> int:
     return login.end()
 
 
-_OWNERS = [("as", "the"), ("as", "my"), ("as", "your"), ("is", "my")]
-_LAST_WORD = Regex(r"""(?<!\S)["'`]?([^\s"'`]+)["'`]?$""")
+_VARIABLE = Regex(r"[A-Za-z_][\w.]*+(?:[(\[].*[)\]]|![rs])?|\d\d?|\{.*")
 
 
-def _before_its_name(match: re.Match[str], spans: list[Span]) -> int:
-    word = _LAST_WORD.search(match.string, max(match.start() - 100, 0), match.start())
-    kind, doubt = ("password", Doubt.SOME) if match["password"] else ("secret", Doubt.MUCH)
-    if word and is_secret(word[1], doubt):
-        spans.append((*word.span(1), kind))
-    return 0
+def _is_no_variable(value: str) -> bool:
+    """Braces quote a value in a connection string, but in a template they name one."""
+    if _VARIABLE.fullmatch(value):
+        plain = value.isalnum() and not (value.islower() and mentions_a_secret(value))
+        return plain and (looks_chosen(value) or is_weak_password(value))
+    return is_secret(value, Doubt.NONE)
 
 
 RULES = [
@@ -117,36 +118,7 @@ RULES = [
     place("token", ["?code=", "&code="], r"[?&]code=([\w%./=-]{20,}+)", Doubt.MUCH),
     Rule(["cookie"], rf"(?i)cookies?{QUOTE}?]?(?: ?[:=,：] ?| )\[?b?{QUOTE}?(?=[\w.%$-]{{1,80}}=)", _cookies),
     Rule([" -b "], rf" -b {QUOTE}(?=[\w.-]{{1,80}}=)", _cookies),
-    place(
-        "password",
-        [" -u ", " --user", "--proxy-user"],
-        rf""" ?-(?:u|-user|-proxy-user)[ =]{QUOTE}?(?!\d+:\d+(?!\S))[\w.@+-]{{1,80}}:"""
-        rf"""(?!//|(?:\d{{1,3}}|1000)(?!\S))([^\s"'\\]{{3,200}})""",
-    ),
-    place("password", ["mysql", "mariadb"], rf"(?:mysql|mariadb)\w{{0,10}} {_OPTIONS}(?<= )-p{_ARGUMENT}"),
-    place(
-        "password",
-        [
-            "sshpass",
-            "docker login",
-            "podman login",
-            "az login",
-            "mongo",
-            "sqlcmd",
-            "oc login",
-            "mosquitto_",
-            "twine ",
-        ],
-        rf"(?:sshpass|\w{{2,6}} login|mongo(?:sh|dump|restore|export|import)?|sqlcmd|mosquitto_[ps]ub"
-        rf"|twine upload) {_OPTIONS}(?<= )-[pP] ?(?!(?:[18]883|2701\d)\b){_ARGUMENT}",
-    ),
-    place("password", ["zip -", "unzip -"], rf"(?:un)?zip {_OPTIONS}(?<= )-P {_ARGUMENT}"),
-    place("password", ["net user "], rf"net user \S{{1,64}} (?![/*]){_ARGUMENT}", Doubt.SOME),
-    place("password", ["htpasswd -"], rf"htpasswd -\w{{0,4}}b\w{{0,4}} \S{{1,200}} \S{{1,64}} {_ARGUMENT}"),
-    place("password", ["convertto-securestring"], rf"(?i)convertto-securestring (?:-string )?{_LITERAL}"),
-    place("password", ["echo "], rf"echo {QUOTE}?\w{{1,32}}:(\S{{1,200}}?){QUOTE}? ?\| ?(?:sudo )?chpasswd"),
     place("token", ["bearer, "], r"(?i)bearer, ([\w.-]{16,})", Doubt.MUCH),
-    place("password", ["sqlplus "], r"sqlplus (?:-\w+ )*\w{1,64}/([^\s@]{1,100})"),
     place(
         "password",
         ["credentials", "creds", "login is", "login with", "log in with", "login:"],
@@ -157,29 +129,21 @@ RULES = [
     place(
         "password",
         ["requirepass ", "masterauth "],
-        rf"(?:requirepass|masterauth) {_ARGUMENT}(?=\r?\n|\\n|\\?\"|$)",
+        rf"(?:requirepass|masterauth) {ARGUMENT}(?=\r?\n|\\n|\\?\"|$)",
     ),
     place(
         "password",
         ["machine "],
         r"machine \S{1,99}\s+login \S{1,99}\s+password ([^\s\\]{1,200}+)(?! \w)(?<! reset)",
     ),
-    place("password", ["ldapsearch", "ldapadd", "ldapmodify"], rf"ldap\w+ {_OPTIONS}(?<= )-w {_ARGUMENT}"),
     place(
         "private_key",
         ["mnemonic"],
         rf"(?i)mnemonic{QUOTE}? ?[:=] ?{QUOTE}?((?:[a-z]{{3,8}} ){{11,23}}[a-z]{{3,8}})\b",
     ),
-    place(
-        "password",
-        ["storepass ", "-keypass "],
-        rf"(?:storepass|-keypass) (?<=[-ct]storepass |..-keypass ){_ARGUMENT}",
-    ),
-    place("password", ["ssh-keygen "], rf"ssh-keygen {_OPTIONS}(?<= )-[NP] (?!\\?[\"']\\?[\"']){_ARGUMENT}"),
     place("password", [":5432:"], r":5432:[\w*-]{1,64}:[\w*.-]{1,64}:([^\s\\\"]{1,200})"),  # .pgpass
-    place("api_key", ["wandb login"], r"wandb login (?:--\w+ )?([\w-]{40,})"),
     place(
-        "password", ["set password for"], rf"(?i)set password for \S{{1,100}} ?= ?(?:password\()?{_LITERAL}"
+        "password", ["set password for"], rf"(?i)set password for \S{{1,100}} ?= ?(?:password\()?{LITERAL}"
     ),
     place("password", ["identified by"], r"IDENTIFIED BY ([\w#$]{4,100})", Doubt.SOME),
     place("password", ["password from "], r"password from [^\s/]{4,100} to (\S{4,100}(?<![.,]))", Doubt.SOME),
@@ -187,19 +151,36 @@ RULES = [
         "api_key", ["infura.io/", "alchemy.com/"], r"(?:infura\.io/(?:ws/)?v3|alchemy\.com/v2)/([\w-]{21,})"
     ),
     place("password", ["密码"], r"密码(?:分别)?[是为:： ]{1,3}[\w.@-]{1,64} [/|] ([!-~]{4,100})"),
-    place("password", ["redis-cli"], rf"redis-cli {_OPTIONS}(?<= )-a {_ARGUMENT}"),
-    place("password", ["identified "], rf"(?i)identified (?:with \w+ )?by (?!`){_LITERAL}(?![.,]\s)"),
-    place("password", ["echo "], rf"echo {_ARGUMENT} ?\| ?(?:sudo -S|\w+ login .{{0,100}}--password-stdin)"),
-    Rule(
-        [f" {tie} {whose} {name}" for tie, whose in _OWNERS for name in ("passw", "api ", "token", "secret")],
-        r"(?i) \w+ \w+ (?:(?P<password>password)|api key|token|secret)\b",
-        _before_its_name,
-    ),
-    place("password", [" password '"], rf" (?:PASSWORD|(?<=with )password) {_LITERAL}"),
+    place("password", ["identified "], rf"(?i)identified (?:with \w+ )?by (?!`){LITERAL}(?![.,]\s)"),
+    place("password", [" password '"], rf" (?:PASSWORD|(?<=with )password) {LITERAL}"),
     place(
         "password",
         ["auth=(", "auth = (", "basicauth(", "digestauth(", "login("],
-        rf"(?i)(?:auth ?= ?|\w+)\([^,()\n]{{1,80}}, ?{_LITERAL}\)",
+        rf"(?i)(?:auth ?= ?|\w+)\([^,()\n]{{1,80}}, ?{LITERAL}\)",
     ),
-    place("password", ["httpbasicauth("], rf"HTTPBasicAuth\([^,()\n]{{1,80}}, ?{_LITERAL}\)"),
+    place("password", ["httpbasicauth("], rf"HTTPBasicAuth\([^,()\n]{{1,80}}, ?{LITERAL}\)"),
+    place("password", [Clue(r"connect\(", 1)], rf"\({_SKIPPED}22, ?{_SKIPPED}{LITERAL}[,)]"),  # SSH
+    # Calls that take a password by position: after a user's name, or after a host and a user's name.
+    place(
+        "password", [Clue(r"(?:Credentials?|basic_auth)\(", 1)], rf"\({_SKIPPED}{LITERAL}[,)]", looks_chosen
+    ),
+    place(
+        "password",
+        [Clue(r"(?:connect|getConnection|mysqli|PDO|FTP)\(", 1)],
+        rf"(?:(?<!connect)\(|\((?={QUOTE})){_SKIPPED}(?!\d){_SKIPPED}{LITERAL}[,)]",
+        looks_chosen,
+    ),
+    place(
+        "password",
+        [";password={", "; password={", ";pwd={", "; pwd={"],
+        r"; ?\w+=\{((?:[^}\n]|\}\}){1,200}+)\}",
+        _is_no_variable,
+    ),
+    place(
+        "password",
+        ["auth=", "auth: "],
+        rf"(?i)(?<=[_.-])auth(?:=|: ){QUOTE}?[\w.@-]{{1,64}}:([^\s\"'\\]{{6,100}})",
+        looks_chosen,
+    ),
+    place("password", ["wifi:"], r"WIFI:(?:[A-OQ-Z]:[^;\n]{0,80};){1,4}P:((?:[^;\\\n]|\\.){1,100}+);"),
 ]

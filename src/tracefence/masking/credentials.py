@@ -201,6 +201,8 @@ RULES = [
     shape("private_key", "AGE-SECRET-KEY-1", "[A-Z0-9]{50,}"),
     shape("private_key", "LS0tLS1CRUdJTiBSU0EgUFJJVkFURS LS0tLS1CRUdJTiBQUklWQVRF", "[A-Za-z0-9+/]{40,}=*"),
     shape("password", "$2a$ $2b$ $2y$", r"\d\d\$[A-Za-z0-9./]{53}"),
+    shape("password", "$1$ $5$ $6$ $y$ $apr1$", r"(?:[\w./=]{1,24}\$){1,2}[A-Za-z0-9./]{22,86}"),  # crypt
+    shape("password", "$argon2", r"i?d?\$(?:[\w=,]{1,40}\$){1,2}[A-Za-z0-9+/]{8,}\$[A-Za-z0-9+/]{16,}"),
     Rule(["-----BEGIN"], "-----BEGIN[A-Z0-9 ]{0,20} PRIVATE KEY(?: BLOCK)?-----", _private_key),
     Rule(["-----END"], "-----END[A-Z0-9 ]{0,20} PRIVATE KEY(?: BLOCK)?-----", _end_of_private_key),
 ]

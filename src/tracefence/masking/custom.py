@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from tracefence.errors import warn
+from tracefence.masking.containers import in_brackets
 from tracefence.masking.masks import SENSITIVE, canonical, is_mask
 from tracefence.masking.names import spelling
 from tracefence.masking.rule import Regex, Span, starts_word
@@ -15,7 +16,6 @@ from tracefence.settings.masking import KIND, MaskingSettings
 _TIE = Regex(TIE)
 _KIND = Regex(KIND)
 _REST_OF_VALUE = Regex(r"""[^\n\r"&;,|}，；。\\]{0,500}""")
-_CONTAINER_PART = Regex(r"""(\\*)(["']).*?(?<!\\)\1\2(\s*:)?|-?\d[\d.]*|[\[\]{}]""")
 
 
 class CustomRules:
@@ -107,7 +107,7 @@ def named_values(
 def _values(tie: re.Match[str]) -> Iterable[tuple[int, int]]:
     text, position = tie.string, tie.end()
     if text.startswith(("{", "["), position) and not is_mask(text[position : text.find("]", position) + 1]):
-        return _leaves(text, position)
+        return [leaf[1:] for leaf in in_brackets(text, position)]
     value = read_value(tie, position)
     if value and value[2]:
         return [value[:2]]
@@ -115,16 +115,3 @@ def _values(tie: re.Match[str]) -> Iterable[tuple[int, int]]:
         position = value[0]
     rest = (_REST_OF_VALUE.match(text, position) or tie)[0].rstrip()
     return [] if rest in ("null", "None") or rest.startswith("[") else [(position, position + len(rest))]
-
-
-def _leaves(text: str, position: int) -> Iterable[tuple[int, int]]:
-    """The strings and numbers, but not the keys, of the JSON or Python container at `position`."""
-    depth = 0
-    for part in _CONTAINER_PART.finditer(text, position):
-        if part[0] in "[]{}":
-            depth += 1 if part[0] in "[{" else -1
-            if not depth:
-                return
-        elif not part[3]:
-            quote = len(part[1]) + 1 if part[2] else 0
-            yield part.start() + quote, part.end() - quote

@@ -2,6 +2,8 @@
 
 import re
 
+from tracefence.masking.clues import Clue
+from tracefence.masking.masks import SPELLED_AT, SPELLED_DOT
 from tracefence.masking.rule import ALPHANUMERIC, Regex, Rule, Span, run_start
 
 _ACCENTED = "".join(map(chr, range(0xC0, 0x180))).replace("×", "").replace("÷", "")
@@ -42,11 +44,49 @@ def _is_login(before: str) -> bool:
     return ("ssh " in before or "scp " in before or before.endswith("//")) and bool(_LOGIN.search(before))
 
 
+_PROVIDERS = "gmail|outlook|hotmail|yahoo|icloud|protonmail|foxmail|qq|163|126|sina"
+_PART = r"[A-Za-z0-9-]{1,40}+"
+_SPELLED = Regex(
+    rf"(?:(?<![A-Za-z0-9+\\-])|(?<=\\[nrt]))(?P<name>{_PART}(?:(?:{SPELLED_DOT}|[.+]|_(?!at_)){_PART}){{0,4}}?)"
+    rf"(?P<at>{SPELLED_AT}|@)(?:{_PART}(?:{SPELLED_DOT}|\.)){{1,4}}"
+    r"(?P<top>(?i:com|org|net|edu|gov|info|dev|[a-z]{2}))(?![A-Za-z0-9(])"
+)
+# What comes before "at example dot com" when that is a site.
+_NO_NAME = Regex(
+    r"(?i)\w{2,}(?:ed|ing|ble|ly|ion|ounts?)|look|us|me|it|him|her|them|you|up|in|out|more|online|here|there|is|are"
+    r"|was|am|re|m|works?|found|live|over|site|docs|one|now|shop|apply|register|e?-?mail|address|inbox"
+)
+
+
+def _spelled_address(clue: re.Match[str], spans: list[Span]) -> int:
+    text, position = clue.string, clue.start()
+    for address in _SPELLED.finditer(text, max(position - 100, 0), position + 160):
+        if address.start() <= position + 40 and address.end() > position:
+            is_site = address["at"].lower() == " at " and _NO_NAME.fullmatch(address["name"])
+            if not is_site and address["top"].lower() not in _FILE_TYPES:
+                spans.append((*address.span(), "email"))
+            return address.end()
+    return position + 40  # the same surroundings need not be searched for each clue in them
+
+
 RULES = [
+    Rule(
+        [
+            *(
+                f"{left}{sign}{right}"
+                for left, right in ("[]", "()", "{}", "<>")
+                for sign in ("at", "@", "dot")
+            ),
+            *["[.]", "(.)", " dot ", "_dot_"],
+            Clue(rf"(?i)(?:#| at | @ )(?:{_PROVIDERS})\.", 1),
+        ],
+        "",
+        _spelled_address,
+    ),
     Rule(
         ["@", "%40"],
         r"(?<!\s)(?:@|%40)(?:[A-Za-z0-9\xc0-\u017f-]{1,63}+\.|[\u4e00-\u9fff]{1,10}\.(?=c[no]|net)){1,8}"
         r"(?P<top>[a-z]{2,24}+|[A-Z]{2,24}+|Com|Org|Net|Cn|Edu)(?!\(\))",
         _address,
-    )
+    ),
 ]

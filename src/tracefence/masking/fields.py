@@ -8,7 +8,7 @@ from tracefence.masking.contexts import cookie_spans
 from tracefence.masking.known import is_distinctive
 from tracefence.masking.loose import is_loose_number
 from tracefence.masking.masks import CREDENTIAL_KINDS, SENSITIVE, is_mask
-from tracefence.masking.names import CODE, PERSONAL_KINDS, REFERENCE, Field, field_named
+from tracefence.masking.names import CODE, PERSONAL_KINDS, REFERENCE, Field, field_named, is_descriptive
 from tracefence.masking.values import (
     Doubt,
     is_common_word,
@@ -25,8 +25,6 @@ _CHOSEN = Field(SENSITIVE)
 _NAME_KEYS = ("name", "key", "Name", "Key", "field", "header", "label", "ParameterKey")
 _SCHEMA_KEYS = frozenset({"type", "$ref", "anyOf", "oneOf", "allOf", "description", "title", "properties"})
 _SCHEMA_TYPES = ("string", "integer", "number", "boolean", "object", "array", "null", "secret")
-# Inside a credential's own dict these describe it, as in {"secret": {"name": "db"}}.
-_DESCRIPTIVE = ("name", "type", "id", "label", "description", "message", "error", "env", "ref", "user", "_at")
 _COLLECTIONS = (list, tuple, set, frozenset)
 _MOST_DEPTH = 16
 
@@ -198,7 +196,7 @@ def _as_one_word(argument: str) -> str:
 def _describes(field: Field, key: Any) -> bool:
     if field is _CHOSEN or field.kind == "cookie" or type(key) is not str:
         return False
-    return key.lower().endswith(_DESCRIPTIVE) or field_named(key) is not None
+    return is_descriptive(key) or field_named(key) is not None
 
 
 def _is_name(value: Any) -> bool:

@@ -11,6 +11,11 @@ CREDENTIAL_KINDS = frozenset({"api_key", "cookie", "jwt", "password", "private_k
 NUMBER_KINDS = frozenset({"account", "card", "iban", "id_number", "passport", "ssn"})
 SENSITIVE = "sensitive"  # the kind of whatever a user, not a rule, has picked out
 
+# As people write an address to hide it from programs.
+SPELLED_AT = r"(?i: ?[\[({<](?:at|@)[\])}>] ?| (?:at|@) |_at_|#)"
+SPELLED_DOT = r"(?i: ?[\[({<](?:dot|\.)[\])}>] ?| dot |_dot_)"
+
+_AT, _DOT = Regex(SPELLED_AT), Regex(SPELLED_DOT)
 _PARTIAL = Regex(r"[^\s*]{0,8}\*{4,}(?:\w{0,4}|@[\w.-]+)")
 _PUNCTUATION = str.maketrans("", "", " -.()/+_")
 _COUNTRY_CODE = Regex(
@@ -34,12 +39,20 @@ def canonical(kind: str, value: str) -> str:
     if len(value) == 11 and value.isdigit() and value[0] == "1":
         return value
     if kind == "email":
-        return value.lower().replace("%40", "@").replace("%2b", "+")
+        return _plain_address(value.lower())
     if kind == "phone" and (code := _COUNTRY_CODE.match(value)):
         value = value[code.end() :]
     if not value.isdigit():
         value = value.translate(_PUNCTUATION).upper()
     return value.lstrip("0") if kind == "phone" else value
+
+
+def _plain_address(address: str) -> str:
+    if "%" in address:
+        address = address.replace("%40", "@").replace("%2b", "+")
+    if "@" in address and "[" not in address and "(" not in address and " " not in address:
+        return address
+    return _DOT.sub(".", _AT.sub("@", address, 1))
 
 
 def partial(kind: str, value: str) -> str:

@@ -60,12 +60,21 @@ NAMES = [
     Name(
         Field("password"),
         r"pass ?(?:words?|wd|phrase|code)|passwort|\w (?:pass|pwd?)|pwd|(?:require|db|store|key)pass|\bpsk"
-        r"|masterauth",
-        "passw passp passc pwd _pw pw: pw= pw·is psk masterauth pass：",
+        r"|masterauth|bindpw|rootpw",
+        "passw passp passc pwd _pw pw: pw= pw·is psk masterauth bindpw rootpw pass：",
         short="pass",
     ),
-    Name(Field("password"), "密码|密碼|口令|パスワード|비밀번호", "密码 密碼 口令 パスワード 비밀번호"),
-    Name(Field("password", Doubt.SOME), r"\b(?:pass|pw)", "pw: pw=", short="pass"),
+    Name(
+        Field("password"),
+        "密码|密碼|口令|提取码|访问码|パスワード|비밀번호",
+        "密码 密碼 口令 提取码 访问码 パスワード 비밀번호",
+    ),
+    Name(
+        Field("password", Doubt.SOME),
+        r"pas?s(?:wrd|word)|kennwort|wachtwoord|\bsenha|contrase(?:na| ñ a)|mot de passe|пароль|\bmima",
+        "passw pasword kennwort wachtwoord senha contrase mot·de·passe пароль mima",
+    ),
+    Name(Field("password", Doubt.SOME), r"\b(?:pass|pw)", "pw: pw= pw·=", short="pass"),
     Name(
         Field("private_key"),
         r"priv(?:ate)? ?key|私钥|\bmnemonic phrase|(?:seed|recovery) phrase|助记词",
@@ -155,11 +164,17 @@ REFERENCE_NAME = (
     r"|timestamp|金额|单号|(?:订单|商品|交易|流水|发票|批次)(?:编号|号|id)|时间戳)"
 )
 _REFERENCE = Regex(f"{REFERENCE_NAME}$")
+_DESCRIPTIVE = ("name", "type", "id", "label", "description", "message", "error", "env", "ref", "user", "_at")
 
 
 def clues_of(kinds: frozenset[str]) -> list[str]:
     """The clues of all names of these kinds."""
     return list(dict.fromkeys(clue for name in NAMES if name.field.kind in kinds for clue in name.clues))
+
+
+def is_descriptive(key: str) -> bool:
+    """Whether a key inside a secret's own container only describes it, as in {"secret": {"name": "db"}}."""
+    return key.lower().endswith(_DESCRIPTIVE)
 
 
 def words(name: str) -> str:

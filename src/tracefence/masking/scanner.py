@@ -4,7 +4,18 @@ import functools
 from collections.abc import Iterable
 
 from tracefence.errors import warn
-from tracefence.masking import contexts, credentials, emails, labels, loose, numbers, tables
+from tracefence.masking import (
+    commands,
+    contexts,
+    credentials,
+    emails,
+    labels,
+    loose,
+    nearby,
+    nested,
+    numbers,
+    tables,
+)
 from tracefence.masking.clues import Clue, ClueFinder, like
 from tracefence.masking.disguise import DISGUISE, find_unescaped, narrowed
 from tracefence.masking.masks import SENSITIVE
@@ -13,7 +24,9 @@ from tracefence.masking.rule import Regex, Rule, Span
 # Pieces bound the memory that a text of nothing but clues can take.
 _PIECE = 32_768
 _LONGEST_CLUE = 400
-_PLAIN_LABEL = Regex(r"""[A-Za-z]{1,12}+(?:["']?: ?|=| )""")  # the commonest, at a tenth of the cost of them all
+_PLAIN_LABEL = Regex(
+    r"""[A-Za-z]{1,12}+(?:["']?: ?|=| )"""
+)  # the commonest, at a tenth of the cost of them all
 
 
 class Scanner:
@@ -64,7 +77,11 @@ def _read_labels(
 def _is_found(text: str, start: int, found: dict[int, int]) -> bool:
     if start in found:
         return not text[found[start] : found[start] + 1].strip()
-    return start + 1 in found and text[start] in "\"'" and text.startswith(text[start], found[start + 1])
+    return start + 1 in found and text[start] + text[found[start + 1] : found[start + 1] + 1] in (
+        '""',
+        "''",
+        "{}",
+    )
 
 
 def find(text: str) -> list[Span]:
@@ -80,5 +97,5 @@ def find(text: str) -> list[Span]:
 
 @functools.cache
 def _built_in() -> Scanner:
-    modules = (credentials, contexts, emails, numbers, labels, loose, tables)
+    modules = (credentials, contexts, commands, emails, numbers, labels, nearby, nested, loose, tables)
     return Scanner(rule for module in modules for rule in module.RULES)

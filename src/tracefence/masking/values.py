@@ -17,7 +17,7 @@ class Doubt(IntEnum):
 
 _PLACEHOLDER = Regex(
     r"(?is)\$\{.*|\$\(.*|\$[a-z_]+|\$env:\w+|(?-i:\$[A-Z_][A-Z0-9_]*)|\$\d"
-    r"|[#%]?\{\{?[\w .\[\]'\"()|:!-]*\}\}?"
+    r"|[#%]?\{{1,3}[\w .\[\]<>'\"()|:!-]*\}{1,3}"
     r"|(?:(?:\{[a-z_][\w.]*\}|%(?:\(\w+\))?[sdr])[:.@/ ]?)+"
     r"|(?:<[^<>]*>:?)+|%\w+%|\[[a-z _]+]|\([a-z ]+\)|[\W_]{1,3}|(.)\1*(?<![0-9a-w])"
     r"|[a-z0-9_-]{0,12}?(?:x{6,}|\*{3,}|\.{3}|…|•{3,})[x*_-]*\w{0,4}|(?:[a-z]+[-_]){0,2}x{3,}"
@@ -76,10 +76,24 @@ _BEARER_TOKEN = Regex(r"(?!urn:)[\w+/.~-][\w+/=.~:%|!@#$&*-]{5,}")
 _CHOSEN = Regex(r"[a-z]+(?:[-_. ][a-z]+)*")
 _NAME_OF_A_SECRET = Regex(r"[\w.]{0,60}(?:Key|Token|Auth|Cookie|_key|_token|_KEY)[A-Za-z_]{0,60}|key\d")
 _DIGITS = Regex(r"\d+")
+_MIXED = Regex(r"\d{6,12}|(?=.*[a-z])(?=.*\d).{6,}|(?=.*[A-Za-z])(?=.*\w[!@#$%^&*].).{6,}")
+_NAMES_A_THING = Regex(
+    r"(?i).*\.[a-z]{2,6}|.*@[\^~v]?\d+\.\d.*|\d+(?:st|nd|rd|th|[kmgt]b|px|ms|min\w*|sec\w*|[ap]m)|[&*#@-].*|1password"
+    r"|(?:sha|md|aes|rsa)\d{1,4}[a-z]*|[a-z]+_pass(?:word)?\d|\^.*"
+    r"|(?:win(?:dows)?|office|outlook|iphone|ipad|ios|macos|android|python|java|php|chrome|firefox|ubuntu|centos"
+    r"|mysql|log4j|[bs]crypt|wpa|fido|auth|keepass|utf8mb|ntlmv?|pbkdf2_sha|scram-sha-|\w*_sha|user|step)\d{1,4}"
+)
 
 
 def is_weak_password(value: str) -> bool:
     return bool(_WEAK.fullmatch(value))
+
+
+def looks_chosen(value: str) -> bool:
+    """Whether a word looks like a password by itself, and not like a product, a file or an id in capitals."""
+    if " " in value or not _MIXED.fullmatch(value) or _NAMES_A_THING.fullmatch(value):
+        return False
+    return is_secret(value, Doubt.SOME)
 
 
 def mentions_a_secret(value: str) -> bool:

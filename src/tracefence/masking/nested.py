@@ -1,0 +1,73 @@
+"""Values that a telling name holds in a container, in text such as {"phone": {"number": ...}}."""
+
+import re
+
+from tracefence.masking.containers import Leaf, in_brackets, in_elements, indented
+from tracefence.masking.loose import is_loose_number
+from tracefence.masking.names import CODE, PERSONAL_KINDS, REFERENCE, Field, field_named, is_descriptive
+from tracefence.masking.rule import Regex, Rule, Span
+from tracefence.masking.ties import name_before
+from tracefence.masking.values import Doubt, is_secret, is_value_of, looks_chosen
+
+_NUMBER_KEY = Regex(
+    r"(?i)(?:(?:raw|full|national|international|formatted|local)[_ -]?)?"
+    r"(?:numbers?|num|no|value|digits|e164|raw|national|international|formatted|home|work|office|main|primary)"
+    r"|号码"
+)
+_YAML_KEY = Regex(r"(?:^|\n|\\n)( *+(?:- )?)[\w.-]*\Z")
+_PUBLIC_IN_JWK = ("n", "x", "y", "x5c", "x5t")
+_VALUE_KEY = Regex(r"(?i)value|val|text|plain(?:text)?")
+
+
+def _container(label: re.Match[str], spans: list[Span]) -> int:
+    text, (start, end) = label.string, label.span("name")
+    name = name_before(text, start, end)
+    outer = field_named(name) or field_named(f"{name} number")
+    if not outer or outer in (CODE, REFERENCE):
+        return end
+    if label.lastgroup == "indented":
+        if not (key := _YAML_KEY.search(text, max(start - 120, 0), start)):
+            return end
+        leaves = indented(text, label.end(), len(key[1]))
+    else:
+        leaves = (in_brackets if label.lastgroup == "brackets" else in_elements)(text, label.end())
+    for leaf in leaves:
+        end = leaf.end
+        if kind := _kind(text, leaf, outer):
+            spans.append((leaf.start, end, kind))
+    return end
+
+
+def _kind(text: str, leaf: Leaf, outer: Field) -> str | None:
+    key, value = leaf.keys[0] if leaf.keys else "", text[leaf.start : leaf.end]
+    if (
+        is_descriptive(key) or key in _PUBLIC_IN_JWK or field_named(key)
+    ):  # a name of its own is read as a label
+        return None
+    field = (field_named(leaf.keys[1]) if len(leaf.keys) > 1 else None) or outer
+    if field in (CODE, REFERENCE) or field.kind == "cookie":
+        return None
+    if field.kind in PERSONAL_KINDS:
+        found = (not key or _NUMBER_KEY.fullmatch(key)) and is_loose_number(field.kind, value)
+    elif _VALUE_KEY.fullmatch(key):
+        found = is_value_of(field.kind, value, max(field.doubt, Doubt.SOME))
+    else:
+        is_quantity = value.isdigit() and text[leaf.start - 1] not in "\"'"
+        chosen = field.kind == "password" and not is_quantity and looks_chosen(value)
+        found = chosen or is_secret(value, max(field.doubt, Doubt.MUCH))
+    return field.kind if found else None
+
+
+_CLUES = [
+    *["passw", "secret", "token", "keys", "api_key", "apikey", "credential", "密码"],
+    *["phone", "mobile", "passport", "card", "account", "ssn", "licen", "电话", "手机"],
+]
+RULES = [
+    Rule(
+        _CLUES,
+        r"(?P<name>\w{3,20}+|[^\x00-\x7f]{2,4}+)"
+        r"""(?:\\*["']? ?[:=] ?(?P<brackets>)(?=[{\[](?:\s|\\n){0,80}+(?:\\*["'{]|\w+:))"""
+        r"|:(?P<indented>)(?=(?:\r?\n|\\n)[ -])|>(?P<elements>)(?=(?:\s|\\n){0,80}+<\w))",
+        _container,
+    )
+]
