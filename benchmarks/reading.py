@@ -21,13 +21,13 @@ LATEST_RUNS = '[inputs | select(.event == "chain_end" and .parent_span_id == nul
 
 
 def measure(command):
-    """Seconds, and peak memory in MB."""
+    """Seconds, CPU seconds, and peak memory in MB."""
     began = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if os.waitstatus_to_exitcode(status) not in (0, 1):
         sys.exit(f"failed: {command}")
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
+    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def questions(trace_id):
@@ -52,19 +52,22 @@ def main():
     def ours(words):
         return measure([sys.executable, "-m", "tracefence", *words, "--dir", arguments.folder])
 
-    print("first ls, with any indexing: {:.1f} s, {:.0f} MB".format(*ours(["ls"])), flush=True)
+    print(
+        "first ls, with any indexing: {:.1f} s, {:.1f} s of CPU, {:.0f} MB".format(*ours(["ls"])), flush=True
+    )
     log = tracefence.open_log(arguments.folder)
     print(log.size())
     *_, trace = islice(log.traces(oldest_first=True), 100)
     with tempfile.NamedTemporaryFile() as plain:
         plain.writelines(log.export())
         plain.flush()
-        jq_seconds, _ = measure(["jq", "-cn", LATEST_RUNS, plain.name])
-    print(f"jq: {jq_seconds:.1f} s")
+        jq_seconds, jq_cpu, _ = measure(["jq", "-cn", LATEST_RUNS, plain.name])
+    print(f"jq: {jq_seconds:.1f} s, {jq_cpu:.1f} s of CPU")
     for name, words in questions(trace.trace_id).items():
-        seconds, memory = min(ours(words) for _ in range(2))
+        seconds, cpu, memory = min(ours(words) for _ in range(2))
         print(
-            f"{name:<20} {seconds:6.2f} s {memory:4.0f} MB {jq_seconds / seconds:6.1f} times faster",
+            f"{name:<20} {seconds:6.2f} s {memory:4.0f} MB {jq_seconds / seconds:6.1f} times faster"
+            f"; CPU {cpu:6.2f} s, {jq_cpu / cpu:6.1f} times less",
             flush=True,
         )
 

@@ -49,3 +49,15 @@ def test_masks_under_two_keys_are_no_difference(monkeypatch):
 
     assert first.calls[0]["input_params"] != second.calls[0]["input_params"]
     assert tracefence.open_log().diff(first, second).differences == []
+
+
+def test_large_results_are_compared_from_where_they_part_and_the_cut_is_stated(recording):
+    rows = [f"row {number % 7}" for number in range(30_000)]
+    for changed in (rows, [*rows[:20_000], "new", *rows[20_000:]]):
+        agent_run(("read", {}, "\n".join(changed)))
+    newer, older = tracefence.open_log().traces()
+
+    lines = tracefence.open_log().diff(older, newer).differences[0].lines()
+
+    assert "+new" in lines
+    assert lines[-1] == " (not compared past line 20,998)"

@@ -347,3 +347,12 @@ def test_diff_by_default_compares_the_last_two_runs_and_never_one_with_itself(re
 
     assert [(row["a"], row["b"]) for row in cli_json("diff", "--json", status=1)] == [("Yes.", "No.")]
     assert "is the latest run itself" in cli("diff", last.trace_id, status=2).stderr
+
+
+def test_a_check_of_many_runs_gives_each_hint_once_and_counts_the_runs_of_each_rule(recording):
+    for output in ("Error: no", ValueError("no"), "Error: no", "fine"):
+        tool_call("t", output)
+
+    shown = " ".join(cli("check", "--all", status=1).stdout.split())
+    assert shown.count("The call counts as a success") == 1
+    assert shown.endswith("rule runs error-in-output 2 tool-error 1 1 error, 2 warnings in 4 runs.")

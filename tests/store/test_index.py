@@ -1,3 +1,4 @@
+import asyncio
 import os
 import signal
 import sqlite3
@@ -10,12 +11,15 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+import pyzstd
 
 import tracefence
 from tests.support import raw_log, run_python, segment_paths, start_python
 from tracefence.errors import LogError
 from tracefence.store import indexer
+from tracefence.store.compress import compress
 from tracefence.store.follow import Follower
+from tracefence.store.segments import Segment, list_segments
 
 INDEX = Path(".tracefence/index.sqlite")
 
@@ -233,3 +237,31 @@ def test_four_writers_a_tail_and_two_readers_agree():
     for seen in seen_by_readers:
         assert seen.pop() == dict.fromkeys("abcd", 300)
         assert Counter(seen).keys() <= {"running", "success"}
+
+
+def test_runs_that_overlapped_are_read_without_decompressing_again_for_each(monkeypatch):
+    async def run():
+        with tracefence.span("job"):
+            for number in range(24):
+                with tracefence.span("t", "tool", input={"n": number}) as step:
+                    step.output = "word " * 390
+                await asyncio.sleep(0)
+
+    async def together():
+        await asyncio.gather(*(run() for _ in range(200)))
+
+    with tracefence.record():
+        asyncio.run(together())
+    compress(*list_segments(Path(".tracefence")))
+    log, opened, real_open = tracefence.open_log(), [], Segment.open
+    monkeypatch.setattr(Segment, "open", lambda *arguments: opened.append(1) or real_open(*arguments))
+
+    assert numbers(log) == list(range(24)) * 200
+    assert len(opened) < 24 * 200 / 4
+
+
+def test_an_export_that_was_compressed_as_one_frame_is_read_to_its_end():
+    write_runs(600)
+    Path("all.jsonl.zst").write_bytes(pyzstd.compress(raw_log()))
+
+    assert numbers(tracefence.open_log("all.jsonl.zst")) == list(range(600))

@@ -59,7 +59,7 @@ def test_a_conversation_is_shown_together_and_in_order(visit):
     page.get_by_label("By conversation").check()
 
     expect(questions(page)).to_have_text(["a1", "a2", "alone", "b1"])
-    expect(page.locator(".group")).to_have_text(["a 2 turns", "b 1 turn"])
+    expect(page.locator(".group")).to_have_text(["a 2 turns", "In no conversation", "b 1 turn"])
     assert page.url.endswith("/?grouped=1")
 
 

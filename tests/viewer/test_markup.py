@@ -121,3 +121,7 @@ def test_escaped_chinese_is_shown_as_chinese():
 def test_characters_that_reorder_or_hide_text_are_spelled_out():
     assert marker.text("txt\u202eexe\x00") == r"txt\u202eexe\x00"
     assert r"\ud800" in marker.formatted(r'["\ud800"]')
+
+
+def test_backticks_in_a_hint_set_off_code_and_let_no_tag_through():
+    assert Marker(Words("en")).advice("Use `<b>` <i>") == "Use <code>&lt;b&gt;</code> &lt;i&gt;"

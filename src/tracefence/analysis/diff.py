@@ -1,7 +1,7 @@
 """Two runs, aligned step by step, and the places where they part."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, zip_longest
 from typing import Any
@@ -15,6 +15,8 @@ from tracefence.events.text import signature
 from tracefence.masking import MASK
 from tracefence.traces.span import Span
 from tracefence.traces.trace import Trace
+
+MAX_LINES = 1000  # matching lines takes quadratic time
 
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
@@ -31,11 +33,17 @@ class Difference:
     span_b: Span | None = None
 
     def lines(self, context: int = 2) -> list[str]:
-        """A unified diff of the two sides."""
-        a, b = legible(self.a), legible(self.b)
+        """The hunks of a unified diff, over at most `MAX_LINES` from where the two sides part."""
+        a, b = legible(self.a).splitlines(), legible(self.b).splitlines()
         if a == b:  # it is in their escapes that they differ
-            a, b = self.a, self.b
-        return list(difflib.unified_diff(a.splitlines(), b.splitlines(), lineterm="", n=context))[2:]
+            a, b = self.a.splitlines(), self.b.splitlines()
+        start = max(_shared_opening(a, b) - context, 0)
+        end = start + MAX_LINES
+        lines = list(difflib.unified_diff(a[start:end], b[start:end], lineterm="", n=context))[2:]
+        last_hunk = max((at for at, line in enumerate(lines) if line[0] == "@"), default=0)
+        if a[end:] != b[end:]:  # the last hunk may be due only to the cut
+            lines[last_hunk or len(lines) :] = ["@@", f" (not compared past line {end:,})"]
+        return lines
 
     def summary(self) -> dict[str, Any]:
         sides = {"a": self.span_a, "b": self.span_b}
@@ -108,12 +116,16 @@ def _aligned(a: list[Span], b: list[Span], precision: int = 3) -> Iterator[tuple
     if precision == 0 or keys[0] == keys[1]:
         yield from zip_longest(a, b)
         return
-    shared = next((i for i, (x, y) in enumerate(zip(*keys, strict=False)) if x != y), min(len(a), len(b)))
+    shared = _shared_opening(*keys)
     yield from zip(a[:shared], b[:shared], strict=True)
     a, b = a[shared:], b[shared:]
     matcher = difflib.SequenceMatcher(None, keys[0][shared:], keys[1][shared:], autojunk=len(a) > 1000)
     for operation, i, i_end, j, j_end in matcher.get_opcodes():
         yield from _aligned(a[i:i_end], b[j:j_end], precision - 1 if operation == "replace" else 0)
+
+
+def _shared_opening(a: Sequence[object], b: Sequence[object]) -> int:
+    return next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
 
 class _Comparer:

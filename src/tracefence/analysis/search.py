@@ -93,9 +93,10 @@ def _as_stored(forms: Sequence[str]) -> list[str]:
 
 def _matches(trace: Trace, pattern: re.Pattern[str], forms: Sequence[str]) -> Iterator[Match]:
     seen: set[str] = set()
+    walked: dict[int, Any] = {}
     lowered = [form.lower() for form in forms]
     for span, field, value in values_in(trace):
-        for text in strings_in(value):
+        for text in strings_in(value, walked):
             if text in seen:
                 continue
             seen.add(text)

@@ -13,17 +13,21 @@ _JSON_ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\\\")
 _CHARACTERS = {"n": "\n", "r": "\r", "t": "\t"}
 
 
-def strings_in(value: Any) -> Iterator[str]:
-    """Every string, key and number in a value."""
-    stack = [value]
+def strings_in(value: Any, walked: dict[int, Any] | None = None) -> Iterator[str]:
+    """Every string, key and number in a value, but for those of the objects in `walked`, which it adds to.
+
+    The states of a long run share their messages, and would each be walked from the first.
+    """
+    stack, walked = [value], {} if walked is None else walked
     while stack:
         item = stack.pop()
         if isinstance(item, str):
             yield item
         elif isinstance(item, dict):
+            walked[id(item)] = item  # held, so that its id stays its own
             stack += [*item, *reversed(item.values())]
         elif isinstance(item, list):
-            stack += reversed(item)
+            stack += [inner for inner in reversed(item) if id(inner) not in walked]
         elif type(item) in (int, float):
             yield str(item)
 

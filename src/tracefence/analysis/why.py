@@ -3,7 +3,7 @@
 import heapq
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal, TypeAlias
@@ -20,7 +20,7 @@ Verdict: TypeAlias = Literal["never-retrieved", "not-in-prompt", "not-in-answer"
 NEAREST = 3
 MIN_OVERLAP = 0.3  # below this, two texts share little more than their language
 
-_SENTENCE = re.compile(r"(?:[^.!?。！？；\n]|\.(?=\S))+[.!?。！？；]*")
+_SENTENCE = re.compile(r"(?:[^.!?。！？；\n]|\.(?=\S))++[.!?。！？；]*")
 _TOKEN = re.compile(r"[a-z]+|\d+(?:[.,]\d+)*|[^\W\d_]")
 _NUMBER = re.compile(r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?")
 _COMMON_WORD = re.compile("an?|and|are|a[st]|b[ey]|for|from|i[nst]|o[fnr]|that|the|this|to|was|with|your?")
@@ -109,7 +109,7 @@ def why(trace: Trace, expected: str, forms: Sequence[str]) -> Explanation:
 def support(trace: Trace) -> list[Support]:
     passages = list(_retrieved(trace))
     sentences = [sentence for sentence in _sentences(trace.answer or "") if _terms(sentence)]
-    candidates = list(_stretches(passages))
+    candidates = list(_stretches(passages, {term for sentence in sentences for term in _terms(sentence)}))
     known = {n for text in (trace.question or "", *(p.text for p in passages)) for n in _numbers(text)}
     return [
         Support(sentence, _best(candidates, sentence), [n for n in _numbers(sentence) if n not in known])
@@ -174,24 +174,26 @@ def _holding(passages: list[Passage], forms: Sequence[str]) -> list[Passage]:
 
 
 def _nearest(passages: list[Passage], sought: str) -> list[Passage]:
-    return _best(list(_stretches(passages)), sought, least=0.01)
+    return _best(_stretches(passages, _terms(sought)), sought, least=0.01)
 
 
-def _stretches(passages: list[Passage]) -> Iterator[tuple[Passage, str, set[str]]]:
+def _stretches(passages: list[Passage], wanted: set[str]) -> Iterator[tuple[Passage, str, set[str]]]:
+    """The pieces of the passages that have any of the `wanted` terms, each with those that it has."""
     for passage in passages:
         for sentence in _sentences(unescaped(passage.text)):
             for start in range(0, max(len(sentence) - 150, 1), 150):  # JSON has no full stops
-                yield passage, sentence[start : start + 300], _terms(sentence[start : start + 300])
+                if terms := wanted & _terms(text := sentence[start : start + 300]):
+                    yield passage, text, terms
 
 
 def _best(
-    stretches: list[tuple[Passage, str, set[str]]], sought: str, least: float = MIN_OVERLAP
+    stretches: Iterable[tuple[Passage, str, set[str]]], sought: str, least: float = MIN_OVERLAP
 ) -> list[Passage]:
     """The best stretch of each of the few passages that share most with `sought`."""
     wanted = _terms(sought)
     best: dict[int, Passage] = {}
     for passage, text, terms in stretches:
-        overlap = round(len(wanted & terms) / max(len(wanted), 1), 2)
+        overlap = round(len(wanted & terms) / len(wanted), 2)
         if overlap >= least and (id(passage) not in best or overlap > best[id(passage)].overlap):
             best[id(passage)] = _with_text(passage, text, overlap)
     distinct = {passage.text: passage for passage in reversed(best.values())}  # the first of each

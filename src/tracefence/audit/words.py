@@ -149,7 +149,7 @@ _WORDS = {
     "no_file": ("no file", "文件不存在"),
     "not_seen": (
         "The guard let this through, and did not see the content.",
-        "防护已放行，但未读取文件内容。",
+        "护栏已放行，但未读取文件内容。",
     ),
     "refusals": ("Refusals", "拒绝记录"),
     "decision": ("Decision", "决定"),
@@ -160,8 +160,8 @@ _WORDS = {
     "query": ("Query", "查询"),
     "score": ("score", "得分"),
     "policy": ("Policy in force", "生效的策略"),
-    "guard_policy": ("Guard policy", "防护策略"),
-    "no_guard": ("No guard recorded a decision in these runs.", "这些运行中没有防护决定的记录。"),
+    "guard_policy": ("Guard policy", "护栏策略"),
+    "no_guard": ("No guard recorded a decision in these runs.", "这些运行中没有护栏决定的记录。"),
     "recording": ("Recording settings", "记录设置"),
     "checking": ("Checking this bundle", "核验本审计包"),
     "how_to_check": (

@@ -49,10 +49,13 @@ def check(
     checker, screen = log.checker(rules=rules, ignore=ignore), Screen()
     traces = log.select(*trace_ids, **filters) if trace_ids or filters or everything else [log.trace()]
     counts: Counter[str] = Counter()
+    runs_by_rule: Counter[str] = Counter()
+    hinted: set[str] = set()
     runs, failing = 0, False
     for trace in traces:
         findings, runs = checker(trace), runs + 1
         counts.update(finding.severity for finding in findings)
+        runs_by_rule.update({finding.rule for finding in findings})
         failing |= fail_on in SEVERITIES and any(finding.is_at_least(fail_on) for finding in findings)
         if as_json:
             print_json(findings)
@@ -62,12 +65,16 @@ def check(
                 (f"  {local_time(trace.start_time)}  ", "dim"),
                 one_line(trace.question, 200),
             )
-            print_findings(screen, findings)
+            print_findings(screen, findings, hinted)
             screen.line()
     if not runs:  # a gate that checked nothing must not pass
         log.require_runs()
         raise TraceNotFound(f"No run in {log.source.location} matches, so nothing was checked.")
     if not as_json:
+        if runs > 1 and runs_by_rule:
+            ranked = sorted(runs_by_rule.items(), key=lambda item: (-item[1], item[0]))
+            screen.table([{"rule": rule, "runs": f"{count:,}"} for rule, count in ranked], right=["runs"])
+            screen.line()
         screen.line(f"{count_in_words(counts) or 'No findings'} in {plural(runs, 'run')}.")
     if failing:
         raise SystemExit(1)

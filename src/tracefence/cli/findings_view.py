@@ -10,14 +10,13 @@ MAX_STEPS = 6
 _LOOKS = {"error": ("✗", "bad"), "warning": ("!", "warn"), "info": ("i", "dim")}
 
 
-def print_findings(screen: Screen, findings: list[Finding]) -> None:
-    """A hint is given once, under the first finding that it fits."""
-    hinted = {""}
+def print_findings(screen: Screen, findings: list[Finding], hinted: set[str]) -> None:
+    """A hint is given once, under the first finding that it fits. `hinted` gathers those that were."""
     for finding in findings:
         mark, style = _LOOKS[finding.severity]
         screen.line((f"{mark} {finding.rule}", style), (f"  {_steps(finding.steps)}", "dim"))
         screen.paragraph(finding.message, "  ")
-        if finding.hint not in hinted:
+        if finding.hint and finding.hint not in hinted:
             hinted.add(finding.hint)
             screen.paragraph(finding.hint, "  ", style="dim")
 

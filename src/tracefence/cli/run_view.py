@@ -26,7 +26,7 @@ def print_run(screen: Screen, trace: Trace, findings: list[Finding], *, wrappers
         screen.line(
             (f"Findings: {count_in_words(Counter(finding.severity for finding in findings))}", "bold")
         )
-        print_findings(screen, findings[:MAX_FINDINGS])
+        print_findings(screen, findings[:MAX_FINDINGS], set())
     if len(findings) > MAX_FINDINGS:
         screen.line(
             (f"and {len(findings) - MAX_FINDINGS} more: tracefence check {trace.trace_id[:8]}", "dim")

@@ -5,11 +5,9 @@ import re
 import shutil
 import sys
 import unicodedata
-from bisect import bisect
 from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cache
-from itertools import accumulate
 from typing import Any, TypeAlias
 
 import click
@@ -34,6 +32,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "thought": {"italic": True},
 }
 _CODES = {name: click.style("", **style, reset=False) for name, style in _STYLES.items()}
+_ASCII_AND_HAN = re.compile("[ -~\u4e00-\u9fff]+")
 _WORD = re.compile(r"[!-~]+ *|. *")  # Chinese may break after any character
 
 
@@ -139,12 +138,22 @@ def _split(piece: Piece) -> tuple[str, str]:
 
 
 def _width(text: str) -> int:
-    return len(text) if text.isascii() else sum(map(_columns, text))
+    if text.isascii():
+        return len(text)
+    if len(text) == 1:  # as each word of wrapped Chinese is
+        return _columns(text)
+    others = _ASCII_AND_HAN.sub("", text)
+    # The one takes a byte and a column, and the other three bytes and two columns. Counting so is fast.
+    common = len(text.encode()) + len(text) - len(others.encode()) - len(others)
+    return common // 2 + sum(map(_columns, others))
 
 
 def _head(text: str, width: int) -> str:
     """As much of `text` as fits."""
-    return text[: max(width, 0) if text.isascii() else bisect(list(accumulate(map(_columns, text))), width)]
+    text = text[: max(width, 0)]
+    while text and (excess := _width(text) - width) > 0:
+        text = text[: -((excess + 1) // 2)]
+    return text
 
 
 @cache

@@ -1,4 +1,6 @@
+import ctypes
 import gc
+import sys
 import threading
 import webbrowser
 
@@ -9,6 +11,8 @@ from tracefence.cli.screen import complain
 from tracefence.events.text import printable
 from tracefence.log import Log
 from tracefence.viewer.server import USUAL_PORT, Viewer
+
+_M_ARENA_MAX = -8
 
 
 @click.command()
@@ -38,6 +42,7 @@ def view(log: Log, trace_id: str | None, port: int | None, host: str, no_browser
     if not viewer.access.is_local:
         complain(f"Other machines can reach {host}, and the traffic is not encrypted. Prefer an SSH tunnel.")
     complain(f"Showing {log.source.location}. Ctrl-C stops.")
+    _use_one_heap()
     gc.freeze()  # so that the collection after a page need not look at the modules
     # On the main thread the server would take Ctrl-C for itself, and wait for a long search to end.
     serving = threading.Thread(target=viewer.serve, daemon=True)
@@ -45,3 +50,9 @@ def view(log: Log, trace_id: str | None, port: int | None, host: str, no_browser
     if not no_browser:
         webbrowser.open(viewer.url(path, once=True))
     serving.join()
+
+
+def _use_one_heap() -> None:
+    """glibc gives each thread a heap of its own, and each would grow to hold the largest page."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 1)

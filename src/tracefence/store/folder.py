@@ -137,14 +137,12 @@ class FolderSource:
         return [duration / 1000 for _, duration in sorted(calls)[-limit:]]
 
     def volume(self) -> Volume:
-        rows = self.rows("SELECT stamp, cursor, first, last FROM segments")
-        on_disk = sum(int(size) for stamp, *_ in rows if (size := stamp.partition(" ")[0]).isdigit())
-        times = [time for row in rows for time in row[2:] if time is not None]
-        traces = sum(row[0] for row in self.rows("SELECT count(*) FROM traces"))
-        uncompressed = sum(row[1] for row in rows)
-        return Volume(
-            len(rows), traces, on_disk, uncompressed, min(times, default=None), max(times, default=None)
+        # A stamp begins with the file's size, which is what a cast reads of it.
+        rows = self.rows(
+            "SELECT count(*), (SELECT count(*) FROM traces), coalesce(sum(CAST(stamp AS INTEGER)), 0), "
+            "coalesce(sum(cursor), 0), min(first), max(last) FROM segments"
         )
+        return Volume(*rows[0]) if rows else Volume(0, 0, 0, 0, None, None)
 
     def segments(self) -> list[Segment]:
         return list_segments(self.path)

@@ -6,12 +6,17 @@ from collections.abc import Iterable
 
 from tracefence.store.segments import Segment
 
-PAGE_SIZE = 512 * 1024
-PAGES_KEPT = 16
+PAGE_SIZE = 32 * 1024
+PAGES_A_READ = 8  # to decompress less would save little, as a zstd frame is read from its start
+PAGES_KEPT = 96
 
 
 class Pages:
-    """Neighbouring traces share their zstd frames, so reading them in a row decompresses each once."""
+    """Neighbouring traces share their zstd frames, so reading them in a row decompresses each once.
+
+    Runs that overlapped in time have their lines in many places, but each beside those of the next run. So
+    pages are small, and one that was used outlasts the many that were only decompressed along with it.
+    """
 
     def __init__(self) -> None:
         self._pages: OrderedDict[tuple[str, str, int], bytes] = OrderedDict()
@@ -37,9 +42,15 @@ class Pages:
         key = (segment.name, stamp, number)
         with self._mutex:
             if key not in self._pages:
-                with segment.open(number * PAGE_SIZE) as file:
-                    self._pages[key] = file.read(PAGE_SIZE)
-                if len(self._pages) > PAGES_KEPT:
-                    self._pages.popitem(last=False)
+                self._decompress(segment, stamp, number - number % PAGES_A_READ)
             self._pages.move_to_end(key)
             return self._pages[key]
+
+    def _decompress(self, segment: Segment, stamp: str, first: int) -> None:
+        with segment.open(first * PAGE_SIZE) as file:
+            read = {(segment.name, stamp, first + n): file.read(PAGE_SIZE) for n in range(PAGES_A_READ)}
+        while len(self._pages) > PAGES_KEPT - PAGES_A_READ:
+            self._pages.popitem(last=False)
+        for key in read.keys() - self._pages.keys():
+            self._pages[key] = read[key]
+            self._pages.move_to_end(key, last=False)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -81,12 +81,9 @@ class Segment:
 
         path = plain + COMPRESSED
         try:
-            with open(path, "rb") as raw:
-                # The seek table is slow to read, and of no use to one who starts at the beginning.
-                seekable = offset and pyzstd.SeekableZstdFile.is_seekable_format_file(raw)
-                with (pyzstd.SeekableZstdFile if seekable else pyzstd.ZstdFile)(raw) as unpacked:
-                    unpacked.seek(offset)
-                    yield cast(BinaryIO, unpacked)
+            with open(path, "rb") as raw, _unpacked(raw, offset) as unpacked:
+                unpacked.seek(offset)
+                yield unpacked
         except (pyzstd.ZstdError, pyzstd.SeekableFormatError, EOFError) as error:
             raise DamagedSegment(f"{path} cannot be decompressed: {error}") from None
 
@@ -107,6 +104,16 @@ class Segment:
                 offset += cut
 
 
+def _unpacked(raw: BinaryIO, offset: int) -> BinaryIO:
+    import pyzstd
+
+    if offset:  # the seek table is slow to read, and of no use to one who starts at the beginning
+        with suppress(pyzstd.SeekableFormatError):  # a file that plain zstd made has none
+            return cast(BinaryIO, pyzstd.SeekableZstdFile(raw))
+        raw.seek(0)
+    return cast(BinaryIO, pyzstd.ZstdFile(raw))
+
+
 def segment_files(location: Path) -> dict[str, str]:
     """The file name of each segment in a folder, by segment name, oldest first. A file stands for itself."""
     if not location.is_dir():
@@ -115,9 +122,11 @@ def segment_files(location: Path) -> dict[str, str]:
     files = set(os.listdir(location))
     if location.stat().st_mtime_ns != before:
         files.update(os.listdir(location))  # one listing can miss both names of a file being compressed
-    found = {file[:-4]: file for file in files if file.endswith(".jsonl" + COMPRESSED)}
-    found |= {file: file for file in files if file.endswith(".jsonl")}
-    return {name: found[name] for name in sorted(found)}
+    found: dict[str, str] = {}
+    for file in sorted(files):  # of a segment that is there in both forms, the plain one comes first
+        if (name := file.removesuffix(COMPRESSED)).endswith(".jsonl"):
+            found.setdefault(name, file)
+    return found
 
 
 def folder_of(location: Path) -> Path:

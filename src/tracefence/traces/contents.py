@@ -20,6 +20,7 @@ class Contents:
         self._fetch = fetch
         self._lines: dict[str, tuple[Content, bytes] | None] = {}
         self._values: dict[str, Any] = {}
+        self._histories: dict[str | None, list[Any]] = {}
         self.missing: set[str] = set()
 
     def add(self, content: Content, line: bytes) -> None:
@@ -44,9 +45,11 @@ class Contents:
             self._values[content_hash] = MISSING  # what a forged circle of references ends in
             content = self._content(content_hash)
             if content and content.items:
-                self._values[content_hash] = [
-                    self.value(item, depth + 1) for item in self.items(content_hash)
-                ]
+                # Turn after turn, each history is built on the one before it.
+                opening = self._histories.get(content.base, [])
+                items = content.items if opening else self.items(content_hash)
+                history = opening + [self.value(item, depth + 1) for item in items]
+                self._values[content_hash] = self._histories[content_hash] = history
             elif content:
                 self._values[content_hash] = self.resolve(self._decoded(content), depth)
         return self._values[content_hash]

@@ -109,9 +109,14 @@ class Span:
     @property
     def messages(self) -> list[Message]:
         """The exact prompt that a model saw."""
+        return list(map(as_message, self.prompt))
+
+    @property
+    def prompt(self) -> list[Any]:
+        """The items of that prompt, as they were recorded."""
         if self.kind != "llm" or self.input is None:
             return []
-        return [as_message(item) for item in (self.input if isinstance(self.input, list) else [self.input])]
+        return self.input if isinstance(self.input, list) else [self.input]
 
     @property
     def chunks(self) -> list[lines.Chunk]:

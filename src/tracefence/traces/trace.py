@@ -44,6 +44,7 @@ class Trace:
 
     def _hold(self, by_id: dict[str | None, Span], roots: list[Span]) -> None:
         self._by_id, self.roots = by_id, roots
+        self._call_before: dict[Span, Span | None] = {}
         self._by_kind: dict[str, list[Span]] = {}
         for span in by_id.values():
             self._by_kind.setdefault(span.kind, []).append(span)
@@ -121,13 +122,17 @@ class Trace:
 
     def new_messages(self, span: Span) -> list[Message]:
         """The part of a model call's prompt that the call before it did not have."""
-        calls = self.of_kind("llm")
-        earlier = [call for call in calls[: calls.index(span)] if call.scope is span.scope]
-        before, messages = earlier[-1].messages if earlier else [], span.messages
-        shared = next(
-            (i for i, (a, b) in enumerate(zip(before, messages, strict=False)) if a != b), len(before)
-        )
-        return messages[shared:]
+        if not self._call_before:
+            latest: dict[Span | None, Span] = {}
+            for call in self.of_kind("llm"):
+                self._call_before[call], latest[call.scope] = latest.get(call.scope), call
+        earlier = self._call_before[span]
+        before, prompt = earlier.prompt if earlier else [], span.prompt
+        shared = len(before)
+        if prompt[:shared] != before:  # the history was trimmed or changed
+            pairs = zip(map(as_message, before), map(as_message, prompt), strict=False)
+            shared = next((at for at, (a, b) in enumerate(pairs) if a != b), shared)
+        return list(map(as_message, prompt[shared:]))
 
     @property
     def calls(self) -> list[CallRecord]:

@@ -45,7 +45,7 @@ class Marker:
 
     def advice(self, hint: str) -> Markup:
         """A rule's own words, in which backticks set off code."""
-        return Markup(_CODE.sub(r"<code>\1</code>", self.text(hint)))
+        return Markup(_CODE.sub(r"<code>\1</code>", str(self.text(hint))))
 
     def _token(self, token: re.Match[str]) -> str:
         if token[1] is None:

@@ -76,7 +76,8 @@ function showPane(content) {
   pane.replaceChildren(content);
   pane.scrollTop = 0;
   for (const list of all("[data-messages]", pane)) {
-    const numbers = list.dataset.messages.split(" ");
+    const ranges = list.dataset.messages.split(" ").map((range) => range.split("-").map(Number));
+    const numbers = ranges.flatMap(([first, last]) => Array.from({ length: last - first + 1 }, (_, at) => first + at));
     list.replaceChildren(...numbers.map((number) => one(`#message-${number}`).content.cloneNode(true)));
   }
   watchLongValues(pane);
