@@ -103,6 +103,17 @@ def test_a_folder_or_a_wildcard_that_takes_in_a_protected_file_can_only_be_liste
     assert guard(search, paths={"path": "list"})(".") == str(guard.root)
 
 
+@pytest.mark.parametrize("path", ["*{1..5000}", "file://[x/a", "file://host/a.txt"])
+def test_a_path_that_cannot_be_parsed_is_refused_like_any_other(guard, path):
+    with pytest.raises(Refused):
+        guard(lambda path: path)(path)
+
+
+def test_a_pattern_that_cannot_be_compiled_is_a_settings_error():
+    with pytest.raises(SettingsError, match="cannot be used"):
+        WorkspaceGuard("ws", deny=["{1..5000}"])
+
+
 def test_a_function_that_deletes_a_link_gets_the_link(guard):
     os.symlink("a.txt", "ws/link")
     guard(os.unlink)("link")

@@ -436,3 +436,18 @@ def test_each_part_loads_only_what_it_needs():
         file_tools(guard)
         assert "langchain.agents" not in sys.modules
     """)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "is_refused"),
+    [
+        ({"readOnlyHint": True}, False),
+        ({"mcp": {"tool": {"annotations": {"read_only_hint": True}}}}, False),
+        ({"mcp": "files"}, True),
+        ({"mcp": True}, True),
+    ],
+)
+def test_only_a_read_only_hint_lets_an_unknown_tool_into_a_read_only_workspace(guard, metadata, is_refused):
+    unknown = load.model_copy(update={"name": "process", "metadata": metadata})
+    answer = WorkspaceGuard("workspace", read_only=True)(unknown).invoke({"file_path": "report.md"})
+    assert answer.startswith("Refused") if is_refused else answer == "第一季度"

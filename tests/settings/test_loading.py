@@ -30,6 +30,12 @@ def test_a_table_in_code_keeps_the_files_other_keys():
     assert load_settings(check={"rules": ["mine.py"]}).check.ignore == ("slow",)
 
 
+def test_prices_in_code_keep_the_files_other_models():
+    FILE.write_text("[prices]\nfiled = { input = 1, output = 2 }")
+
+    assert set(load_settings(prices={"given": {"input": 3, "output": 4}}).prices) == {"filed", "given"}
+
+
 def test_the_file_is_found_from_a_subfolder_of_its_project_only(monkeypatch, tmp_path):
     FILE.write_text('dir = "logs"')
     Path("src").mkdir()
@@ -52,6 +58,8 @@ def test_a_file_from_notepad_reads_the_same():
         (b'write = "fast"', "write must be one of 'background', 'direct', 'strict'"),
         (b"[check]\nignor = []", "'ignor' is not a setting of [check]. Did you mean 'ignore'?"),
         (b'segment_size = "big"', "segment_size: 'big' is not a size such as"),
+        (b"max_size = 1.5", "1.5 is not a whole number of bytes"),
+        (b'dir = "~no-such-user/logs"', "a home folder that cannot be found"),
         (b"output_chars = 0", "output_chars: Expected `int` >= 1"),
         (b'[guard.roots]\nkb = ""', "the path is empty"),
         (b"dir = logs", "at line 1, column 7"),

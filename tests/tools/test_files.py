@@ -73,6 +73,16 @@ def test_a_pattern_that_would_never_finish_is_given_up(tools, monkeypatch):
     decoys.put({"a.txt": "word " * 20 + "!"})
     with pytest.raises(FileToolError, match="too long"):
         tools.grep(r"^(\w+\s?)+$")
+    with pytest.raises(FileToolError, match="too long"):
+        tools.grep(r"(\w|.)" * 60 + "#")
+
+
+@pytest.mark.parametrize("column", [4, 5, 10**15])
+def test_a_column_past_the_end_of_the_last_line_is_an_error_at_once(tools, column):
+    decoys.put({"a.txt": "abc"})
+    assert tools.read_file("a.txt", column=3) == "c"
+    with pytest.raises(FileToolError, match="Line 1 has fewer than"):
+        tools.read_file("a.txt", column=column)
 
 
 def test_text_as_windows_saves_it_is_read_and_edited_without_harm(tools):

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from tracefence.errors import SettingsError, did_you_mean
 from tracefence.guard import path_names
@@ -176,7 +176,7 @@ class PathArguments:
 
     def _path(self, value: Any, access: Access) -> Any:
         text = os.fsdecode(value)
-        is_uri = text.startswith("file://") and urlsplit(text).netloc in ("", "localhost")
+        is_uri = text.startswith(("file:///", "file://localhost/"))
         is_url = _URL.match(text) and text.partition(":")[0].lower() not in ("file", *self._gate.roots.named)
         if is_url and "/../" not in text:
             return value
@@ -200,6 +200,8 @@ class PathArguments:
             raise
         except OSError as error:
             raise Rule("bad-path", f"cannot be used: {error.strerror}.").refuse(text) from None
+        except ValueError as error:
+            raise Rule("bad-path", f"cannot be used: {error}.").refuse(text) from None
         if ".." in text.split("/") or not place.links:
             absolute = place.path + "/" * (text.endswith("/") and not place.path.endswith("/"))
         else:  # a tool that deletes a link must get the link

@@ -23,11 +23,15 @@ def fold(path: str) -> str:
 
 
 def compile_globs(patterns: Iterable[str], ignore_case: bool = False) -> re.Pattern[str]:
+    """Raises `ValueError` for a pattern that cannot be used, such as one with too many alternatives."""
     from wcmatch import glob
 
     flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.FORCEUNIX
-    expressions, _ = glob.translate(list(patterns), flags=flags | (glob.IGNORECASE if ignore_case else 0))
-    return re.compile("|".join(expressions) or "(?!)")
+    try:
+        expressions, _ = glob.translate(list(patterns), flags=flags | (glob.IGNORECASE if ignore_case else 0))
+        return re.compile("|".join(expressions) or "(?!)")
+    except Exception as error:  # wcmatch has no common base for its errors
+        raise ValueError(str(error)) from error
 
 
 class Patterns:
@@ -45,7 +49,11 @@ class Patterns:
                 tails = {tail, re.sub(r"[][{}]", r"\\\g<0>", tail)}
                 paths = [join(escape(folder, unix=True), each).rstrip("/") for each in tails]
                 literal = max(re.split(r"[*?/]|[\[{].*[]}]", tail), key=len)  # rules out most paths at once
-                self._each.append((literal, compile_globs([*paths, *(f"{path}/**" for path in paths)]).match))
+                try:
+                    expression = compile_globs([*paths, *(f"{path}/**" for path in paths)])
+                except ValueError as error:
+                    raise SettingsError(f"The pattern {pattern!r} cannot be used: {error}.") from None
+                self._each.append((literal, expression.match))
 
     def match(self, path: str) -> bool:
         for literal, matches in self._each:  # noqa: SIM110 - any() would double the time

@@ -53,14 +53,18 @@ class Shortcut:
             return -1
         if (fd := open_through_no_link(whole)) < 0:
             return self._open_ordinary(self._past_first_link(whole), links_left - 1) if links_left else -1
-        status = os.fstat(fd)
-        is_ordinary = status.st_nlink == 1 and stat.S_ISREG(status.st_mode)
-        if not is_ordinary or (policy.may_be_key(whole, status) and opens_as_key(fd)):
+        try:
+            status = os.fstat(fd)
+            is_ordinary = status.st_nlink == 1 and stat.S_ISREG(status.st_mode)
+            if is_ordinary and not (policy.may_be_key(whole, status) and opens_as_key(fd)):
+                if is_recording():
+                    self._gate.allowed("read", whole)
+                return fd
+        except BaseException:
             os.close(fd)
-            return -1
-        if is_recording():
-            self._gate.allowed("read", whole)
-        return fd
+            raise
+        os.close(fd)
+        return -1
 
     def _without_dots(self, whole: str) -> str | None:
         """A ".." undoes the step before it only if that is a folder, and no link."""
@@ -77,13 +81,14 @@ class Shortcut:
         return None if name in (".", "..") else self._prefix + "/".join(kept)
 
     def _past_first_link(self, whole: str) -> str | None:
-        end = len(self._prefix)
+        """`whole` has passed the policy."""
+        end = len(self._prefix) - 1
         while end < len(whole):
-            start, end = end, f"{whole}/".index("/", end + 1)
-            if target := walk.link_target(whole[:end], None):
-                if not _is_simple(target) or self._gate.policy.refusal(whole[:end], False, folder=True):
-                    return None
-                return whole[: whole.rindex("/", 0, start + 1) + 1] + target + whole[end:]
+            start = end + 1
+            end = f"{whole}/".index("/", start)
+            if target := walk.link_target(link := whole[:end], None):
+                is_refused = link != whole and self._gate.policy.refusal(link, False, True)
+                return whole[:start] + target + whole[end:] if _is_simple(target) and not is_refused else None
         return None
 
 

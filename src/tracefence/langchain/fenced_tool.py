@@ -6,8 +6,9 @@ any handler sees a refusal. Outside the run, a refusal or a timeout becomes a me
 
 import functools
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -46,7 +47,7 @@ class _Call:
     refused: Refused | None = None
     key: str = ""
     spent: Spent | None = None
-    failed: bool = field(default=False, init=False)
+    failed: bool = False
 
 
 _call: ContextVar[_Call | None] = ContextVar("tracefence_call", default=None)
@@ -93,9 +94,9 @@ def with_path_checks(gate: Gate, tool: BaseTool, declared: Any = None) -> dict[s
 
 def path_arguments(gate: Gate, tool: BaseTool, declared: Any) -> PathArguments:
     parameters = {name: _described(schema) for name, schema in tool.args.items()}
-    annotations = (
-        (tool.metadata or {}).get("mcp", {}).get("tool", {}).get("annotations") or tool.metadata or {}
-    )
+    annotations = tool.metadata or {}
+    with suppress(KeyError, TypeError):  # metadata is the user's, so "mcp" may hold anything
+        annotations = annotations["mcp"]["tool"]["annotations"] or annotations
     read_only = True in (annotations.get("readOnlyHint"), annotations.get("read_only_hint"))
     signs = ToolSigns(tool.name, tool.description, parameters)
     return PathArguments(gate, signs, declared, open_ended=not parameters, read_only=read_only)

@@ -56,7 +56,7 @@ def _value(tie: re.Match[str], position: int, name: str, field: Field) -> Span |
         position += scheme
         if name.lower().endswith("authorization") and tie.lastgroup == "assignment":
             field = Field(field.kind)
-    elif anchor := _YAML_ANCHOR.match(text, position):
+    elif text.startswith("&", position) and (anchor := _YAML_ANCHOR.match(text, position)):
         position = anchor.end()
     if not (found := read_value(tie, position)):
         return None

@@ -78,7 +78,10 @@ def _overlay(settings: Settings, values: dict[str, Any], origin: str, base: Path
         if kind is Path:
             if not str(value).strip():
                 raise ValueError('the path is empty. Write "." for this folder')
-            return base / Path(value).expanduser()
+            try:
+                return base / Path(value).expanduser()
+            except RuntimeError:
+                raise ValueError(f"{str(value)!r} starts with a home folder that cannot be found") from None
         return kind.parse(value)  # type: ignore[attr-defined]  # Size, Duration and the like
 
     try:
@@ -90,6 +93,8 @@ def _overlay(settings: Settings, values: dict[str, Any], origin: str, base: Path
         if isinstance(table, Table) and isinstance(values[name], dict):
             keys = {key: getattr(table, key) for key in values[name]}
             changes[name] = msgspec.structs.replace(getattr(settings, name), **keys)
+        elif isinstance(table, dict):
+            changes[name] = getattr(settings, name) | table
     return msgspec.structs.replace(settings, **changes)
 
 

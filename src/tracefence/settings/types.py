@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import msgspec
 
-_AMOUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*")
+_AMOUNT = re.compile(r"\s*(\d{1,18}(?:\.\d+)?)\s*([a-z]*)\s*")
 
 
 class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -27,7 +27,10 @@ class Size(int):
         units = {"": 1, "b": 1}
         for power, letter in enumerate("kmgt", 1):
             units |= {f"{letter}b": 1000**power, f"{letter}ib": 1024**power, letter: 1024**power}
-        return cls(_scaled(value, units, 'a size such as "500MB" or "64MiB"'))
+        size = _scaled(value, units, 'a size such as "500MB" or "64MiB"')
+        if size < 1000 and size % 1:  # as a limit on the log, 1.5 would delete all of it
+            raise ValueError(f'{value!r} is not a whole number of bytes. Give it a unit, as in "1.5GB"')
+        return cls(size)
 
 
 class Duration(float):

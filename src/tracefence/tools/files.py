@@ -17,7 +17,7 @@ from tracefence.guard.decisions import tool_span
 from tracefence.guard.gate import UNREADABLE, Entry, descend
 from tracefence.guard.globs import compile_globs
 from tracefence.guard.prompt import one_line_name
-from tracefence.guard.walk import Place
+from tracefence.guard.walk import Place, os_error
 from tracefence.tools.searcher import Block, Searcher, TooSlow, blocks_of
 from tracefence.tools.text import FileToolError, page, replaced
 
@@ -214,7 +214,7 @@ class FileTools:
         with gate.deciding(operation, path), gate.place(path, write=False, folder=True) as top:
             gate.allowed(operation, top.path)
             if top.status() is None:
-                raise OSError(errno.ENOENT, os.strerror(errno.ENOENT))
+                raise os_error(errno.ENOENT)
             if not top.is_folder():
                 yield Entry(top, stat.S_IFREG)
                 return
@@ -272,7 +272,7 @@ def _not_text(path: str) -> FileToolError:
 def _matcher(patterns: list[str]) -> Callable[[str], object]:
     try:
         return compile_globs(patterns).match
-    except Exception as error:  # wcmatch has no common base for its errors
+    except ValueError as error:
         raise FileToolError(f"The pattern cannot be used: {error}") from error
 
 

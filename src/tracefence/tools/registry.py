@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, overload
@@ -14,7 +15,7 @@ from tracefence.settings import load_settings
 from tracefence.settings.guard import Timeout
 from tracefence.tools import bridge, files
 from tracefence.tools.calls import Arguments, Call, Chain, Step, ToolResult, UnknownTool, failing_in
-from tracefence.tools.registered import BadArguments, Bound, RegisteredTool, checked_sensitive, from_function
+from tracefence.tools.registered import BadArguments, RegisteredTool, checked_sensitive, from_function
 from tracefence.tools.rules import ToolRules
 from tracefence.tools.timeouts import Deadline
 
@@ -115,13 +116,6 @@ class ToolRegistry:
             for tool in self._allowed()
         ]
 
-    def _run_function(self, tool: RegisteredTool, bound: Bound) -> Any:
-        """Where a tool's own code runs, inside the span of its call."""
-        return tool.function(*bound[0], **bound[1])
-
-    async def _arun_function(self, tool: RegisteredTool, bound: Bound) -> Any:
-        return await tool.function(*bound[0], **bound[1])
-
     def _invoke(self, call: Call) -> ToolResult:
         tool = self._tools.get(call.name)
         deadline = Deadline(call.name, (tool and tool.timeout) or 0)
@@ -137,22 +131,21 @@ class ToolRegistry:
         with call.caught():
             if tool and tool.is_async:
                 with call.recorded(tool) as step:
-                    tool, bound = self._admit(call, tool, step)
-                    step.output = call.output = await deadline.cancel_when_over(
-                        self._arun_function(tool, bound)
-                    )
+                    work = self._admit(call, tool, step)()
+                    step.output = call.output = await deadline.cancel_when_over(work)
             else:
                 call.output = await deadline.await_thread(lambda: self._run(call, tool, deadline))
         return call.result()
 
     def _run(self, call: Call, tool: RegisteredTool | None, deadline: Deadline) -> Any:
         with call.recorded(tool) as step, deadline.watching():
-            step.output = self._run_function(*self._admit(call, tool, step))
+            step.output = self._admit(call, tool, step)()
             if inspect.iscoroutine(step.output):  # from a plain function that wraps an async one
                 step.output = asyncio.run(step.output)
             return step.output
 
-    def _admit(self, call: Call, tool: RegisteredTool | None, step: Outcome) -> tuple[RegisteredTool, Bound]:
+    def _admit(self, call: Call, tool: RegisteredTool | None, step: Outcome) -> Callable[[], Any]:
+        """The tool's function with its checked arguments, if the call may be made."""
         step.details["via"] = "registry"  # a replay can answer for this span, unlike for one of the user's
         if (answer := stand_in and stand_in(call.name, call.arguments, tool)) and tool:
             tool = dataclasses.replace(tool, function=answer)
@@ -171,7 +164,8 @@ class ToolRegistry:
                 raise call.broken
             if not isinstance(call.arguments, dict):
                 raise BadArguments(f"The arguments of {tool.name}{tool.parameters} must be a JSON object.")
-            return tool, tool.bind(call.arguments)
+            args, kwargs = tool.bind(call.arguments)
+        return functools.partial(tool.function, *args, **kwargs)
 
     def _allowed(self) -> list[RegisteredTool]:
         return [tool for tool in self if self._rules.allows(tool.name)]

@@ -1,7 +1,7 @@
 """Searching text for a model's regular expression.
 
 `re` holds the interpreter's lock for as long as it backtracks, so no timeout could end a bad pattern. One
-that can repeat is therefore matched in a child process, which runs this file and so imports no more.
+that can repeat or nest is therefore matched in a child process, which runs this file and so imports no more.
 """
 
 import faulthandler
@@ -32,7 +32,7 @@ class Searcher:
 
         self._expression = re.compile(pattern, re.MULTILINE | (re.IGNORECASE if ignore_case else 0))
         self._child = None
-        if re.search(r"[*+{?]", pattern):
+        if re.search(r"[*+{?(]", pattern):
             command, pipe = [sys.executable, "-I", "-S", __file__], subprocess.PIPE
             self._child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
 

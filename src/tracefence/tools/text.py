@@ -13,12 +13,14 @@ class FileToolError(Exception):
 
 def page(text: IO[str], offset: int, limit: int, column: int) -> str:
     """Reads in bounded pieces, as one line may be the whole of a huge file."""
+    too_short = FileToolError(f"Line {offset} has fewer than {column} characters.")
     number = 1
     while number < offset and (piece := text.readline(_BLOCK_CHARS)):
         number += piece.endswith("\n")
     for skipped in range(1, column, _BLOCK_CHARS):
-        if text.readline(min(column - skipped, _BLOCK_CHARS)).endswith("\n"):
-            raise FileToolError(f"Line {offset} has fewer than {column} characters.")
+        wanted = min(column - skipped, _BLOCK_CHARS)
+        if len(text.readline(wanted).removesuffix("\n")) < wanted:
+            raise too_short
     lines: list[str] = []
     room = PAGE_CHARS
     while line := text.readline(room + 1):
@@ -30,9 +32,11 @@ def page(text: IO[str], offset: int, limit: int, column: int) -> str:
             return f"{''.join(lines)}[Lines {offset} to {last}. Continue with offset={last + 1}.]"
         lines.append(line)
         room -= len(line)
-    return "".join(lines) or (
-        "[The file is empty.]" if offset == 1 else f"[The file ends before line {offset}.]"
-    )
+    if lines:
+        return "".join(lines)
+    if column > 1:
+        raise too_short
+    return "[The file is empty.]" if offset == 1 else f"[The file ends before line {offset}.]"
 
 
 def replaced(text: str, old: str, new: str, everywhere: bool) -> tuple[str, int]:
