@@ -85,15 +85,17 @@ class Comparison:
 
 
 def masks_in(value: Any) -> set[str]:
-    """Each container is looked into once, however many prompts share it."""
+    """Each value is looked into once, however many prompts share it."""
     found: set[str] = set()
-    seen, stack = set(), [value]
+    seen, stack = set[int](), [value]
     while stack:
         item = stack.pop()
         if isinstance(item, str):
             if "[" in item:
                 found.update(mask[0] for mask in MASK.finditer(item))
-        elif isinstance(item, dict | list | tuple) and id(item) not in seen:
-            seen.add(id(item))
-            stack += [*item, *item.values()] if isinstance(item, dict) else item
+        elif isinstance(item, dict | list | tuple):
+            inner = [*item, *item.values()] if isinstance(item, dict) else item
+            by_id = dict(zip(map(id, inner), inner, strict=True))
+            stack += [by_id[new] for new in set(by_id) - seen]
+            seen.update(by_id)
     return found

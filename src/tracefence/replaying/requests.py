@@ -60,6 +60,7 @@ class Normaliser:
         ]
         # By id, as one message is in prompt after prompt. An entry keeps its message alive.
         self._messages: dict[int, tuple[Any, Message]] = {}
+        self._last_prompt: tuple[list[Any], list[Message]] = [], []
         self._tools: tuple[Any, Any] = None, None
 
     def request(self, request: Request) -> Request:
@@ -75,12 +76,21 @@ class Normaliser:
 
     def _aspect(self, aspect: str, value: Any) -> Any:
         if aspect == "prompt" and isinstance(value, list):
-            return [self.message(message) for message in value]
+            return self._prompt(value)
         if aspect == "tools" and isinstance(value, list):
             if (known := self._tools)[0] != value:
                 known = self._tools = value, sorted(self._value(value), key=_tool_order)
             return known[1]
         return self._value(value)
+
+    def _prompt(self, messages: list[Any]) -> list[Message]:
+        """Most prompts go on from the last, and then only what is new is looked at."""
+        last, plain = self._last_prompt
+        if messages[: len(last)] != last:
+            plain = []
+        plain = plain + [self.message(message) for message in messages[len(plain) :]]
+        self._last_prompt = list(messages), plain
+        return plain
 
     def _value(self, value: Any) -> Any:
         if isinstance(value, str):
