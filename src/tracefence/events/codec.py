@@ -57,7 +57,7 @@ def content_hash(encoded_value: bytes) -> str:
 
 def history_hash(base: str | None, item: str) -> str:
     """Folds in one item at a time, so a history has one hash however it was split into lines."""
-    return content_hash(f"{base or ''}+{item}".encode())
+    return line_hash(f"{base or ''}+{item}".encode())[:32]
 
 
 def is_reserved_key(key: str) -> bool:

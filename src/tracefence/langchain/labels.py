@@ -55,11 +55,10 @@ def new_labels(given: Given, inherited: Given | None) -> Labels:
 def configured_session() -> Any:
     """A session under `configurable`, which no callback is told of. Only the runs inside the root see it."""
     config = var_child_runnable_config.get()
-    if configurable := config and config.get("configurable"):
-        for key in _SESSION_KEYS:
-            if key in configurable:
-                return configurable[key]
-    return None
+    configurable = config and config.get("configurable")
+    if not configurable or configurable.keys().isdisjoint(_SESSION_KEYS):
+        return None
+    return next(configurable[key] for key in _SESSION_KEYS if key in configurable)
 
 
 def is_node(tags: list[str] | None) -> bool:

@@ -9,7 +9,7 @@ from langchain_core.runnables import Runnable
 
 from tracefence.recorder.objects import register
 
-_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
+_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "tool": "tool"}
 
 
 def message_data(message: BaseMessage) -> dict[str, Any]:

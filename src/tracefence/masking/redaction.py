@@ -42,14 +42,12 @@ def _masker_from_settings() -> Masker:
 class _Redaction(Walk):
     """A copy of a dict or list exists before it is filled, so cycles and any depth keep their shape."""
 
-    def __init__(self, masker: Masker) -> None:
-        super().__init__(masker)
-        masker.notice_environment()
-        self._copies: dict[tuple[int, frozenset[str]], tuple[Any, Any]] = {}
-        self._put_off: list[tuple[frozenset[str], Callable[[], None]]] = []
-        self._depth = 0
+    _copies: dict[tuple[int, frozenset[str]], tuple[Any, Any]] = {}
+    _put_off: list[tuple[frozenset[str], Callable[[], None]]] = []
+    _depth: int = 0
 
     def run(self, value: Any) -> Any:
+        self.masker.notice_environment()
         masked = self.value(value)
         while self._put_off:
             self.declared, fill = self._put_off.pop()

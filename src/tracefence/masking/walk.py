@@ -1,6 +1,9 @@
 """Masking of nested values."""
 
+import sys
 from typing import Any
+
+import msgspec
 
 from tracefence.masking.declared import (
     DECLARED,
@@ -17,8 +20,10 @@ from tracefence.masking.names import REFERENCE, field_named, spelling
 from tracefence.masking.rule import Regex, Span
 
 _VALUE_KEYS = frozenset({"value", "Value", "val", "ParameterValue"})
+_NEVER_EASY = _VALUE_KEYS | {"data", "base64"}  # under these the recorder looks for inline files
 _LONGEST_COMMAND = 200
 _MOST_REMEMBERED = 256
+_LEAST_LONG_NUMBER = 10**10
 # Messages are built of these words, so masking each repeat of one would make the trace unreadable.
 _STRUCTURE = Regex(
     r"(?i)user|human|system|assistant|tool|function|text|content|messages?|role|name|type|args|input|output"
@@ -26,30 +31,33 @@ _STRUCTURE = Regex(
 )
 
 
-class Walk:
+class NotSmallError(Exception):
+    """A walk met more than the `most` items that it was to take on."""
+
+
+class Walk(msgspec.Struct, eq=False):
     """One pass over nested values, which collects the kinds that it masks.
 
-    The recorder extends it to turn any object into JSON in the same pass, so every child goes
-    through `value`, every key through `key`, and all free text through `string`. Limits on
-    cycles, depth and size are for the subclass to set.
+    The recorder extends it to turn any object into JSON in the same pass, so it has a method for each
+    type, and every key goes through `key`. Limits on cycles, depth and size are for the subclass to set.
     """
 
+    masker: Masker
+    # Shared by the walks of one trace, for what one event teaches about the next.
+    memory: dict[str, Any] = {}
+    kinds: set[str] = set()
     declared: frozenset[str] = frozenset()  # of the tool whose arguments the walk is inside
-
-    def __init__(self, masker: Masker, memory: dict[str, Any] | None = None) -> None:
-        self.masker = masker
-        self.kinds: set[str] = set()
-        # Shared by the walks of one trace, for what one event teaches about the next.
-        self.memory = {} if memory is None else memory
+    items: int = 0
+    most: int = sys.maxsize
 
     def value(self, value: Any) -> Any:
         kind = type(value)
-        if kind is str:
-            return self.string(value)
         if kind is dict:
             return self.mapping(value)
         if kind is list:
             return self.sequence(value)
+        if kind is str:
+            return self.string(value)
         if value is None or kind is bool:
             return value
         if kind is int:
@@ -73,7 +81,7 @@ class Walk:
 
     def integer(self, number: int) -> Any:
         """`number`, or its mask if it is a mobile, ID or card number."""
-        if not 10**10 <= number < 10**19:
+        if not _LEAST_LONG_NUMBER <= number < 10**19:
             return number
         masked = self.text(digits := str(number))
         return number if masked is digits else masked
@@ -84,18 +92,26 @@ class Walk:
         return self.integer(key) if type(key) is int else key
 
     def mapping(self, mapping: dict[Any, Any]) -> Any:
+        self.items += len(mapping)
+        if self.items > self.most:
+            raise NotSmallError
         mapping, masker = mapping.copy(), self.masker  # another thread may be changing it
         if DECLARED or self.memory or not masker.easy_keys.issuperset(mapping):
-            return self._mapping_with_care(mapping)
-        clean = masker.clean  # most dicts have only keys that were seen before, and many such values too
-        for key, item in mapping.items():
-            if type(item) is str and item in clean:
+            return self.mapping_with_care(mapping)
+        for key, item in mapping.items():  # most dicts have only keys seen before, and many such values too
+            kind = type(item)
+            if kind is list:
+                mapping[key] = self.sequence(item)
+            elif kind is dict:
+                mapping[key] = self.mapping(item)
+            elif item in masker.clean if kind is str else kind is int and 0 <= item < _LEAST_LONG_NUMBER:
                 continue
-            if key not in masker.reference_keys or not self._is_reference_number(item):
+            elif key not in masker.reference_keys or not self._is_reference_number(item):
                 mapping[key] = self.value(item)
         return mapping
 
-    def _mapping_with_care(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
+    def mapping_with_care(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
+        """For a dict with a key that is new, or that has a bearing on its value."""
         named = self._named_fields(mapping)
         masked: dict[Any, Any] = {}
         for key, item in mapping.items():
@@ -108,8 +124,6 @@ class Walk:
         return masked
 
     def sequence(self, items: list[Any]) -> Any:
-        if len(items) == 1 and type(items[0]) is not tuple:
-            return [self.value(items[0])]
         if 1 < len(items) < _LONGEST_COMMAND and type(first := items[0]) in (str, bytes):
             if len(items) == 2 and first not in self.masker.plain_keys:
                 items = self._pair(*items)
@@ -213,7 +227,7 @@ class Walk:
         field = field_named(name)
         if field is None or field is REFERENCE:
             # A subclass may change odd keys, so those are never taken for known.
-            if name is key and name not in _VALUE_KEYS and name.isprintable() and name[:1] != "$":
+            if name is key and name not in _NEVER_EASY and name.isprintable() and name[:1] != "$":
                 self.masker.learn_key(name, is_reference=field is REFERENCE)
             return (item,) if field is REFERENCE and self._is_reference_number(item) else None
         if name == "token" and "logprob" in mapping:
@@ -222,7 +236,7 @@ class Walk:
 
     def _is_reference_number(self, item: Any) -> bool:
         """Under a name such as `order_id`, a long number is kept, whatever it looks like."""
-        number = (type(item) is int and 10**10 <= item < 2**63) or (
+        number = (type(item) is int and _LEAST_LONG_NUMBER <= item < 2**63) or (
             type(item) is str and 10 < len(item) < 20 and item.isdigit()
         )
         return number and not self.masker.custom.finds and not self.memory

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tracefence.events.codec import as_text
-from tracefence.events.lines import Event, Kind, SpanEnd
+from tracefence.events.lines import Kind, SpanEnd
 from tracefence.events.messages import as_message, calls_of, is_message
 from tracefence.otel import content
 from tracefence.otel.attributes import Attributes
@@ -38,10 +38,10 @@ class Step(LiveSpan):
     def closed(self) -> None:
         pass
 
-    def write(self, draft: Draft, event: Event) -> None:
-        if isinstance(event, SpanEnd):
-            draft.truncated += [field for field in self.missing if field not in draft.truncated]
-        super().write(draft, event)
+    def _end_event(self, draft: Draft, fields: dict[str, Any]) -> SpanEnd:
+        event = super()._end_event(draft, fields)
+        draft.truncated += [field for field in self.missing if field not in draft.truncated]
+        return event
 
     def lacks(self, **fields: bool) -> None:
         self.missing += tuple(field for field, is_missing in fields.items() if is_missing)

@@ -2,21 +2,19 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from typing import Any
 
-from tracefence.masking import Masker
-from tracefence.recorder.memo import Memo
-from tracefence.recorder.snapshot import MAX_DEPTH, Snapshot
+from tracefence.recorder.snapshot import MAX_DEPTH, Snapshot, is_history
 
 MAX_ITEMS = 400_000  # in one field or message
 
 
-class BoundedSnapshot(Snapshot):
-    def __init__(self, masker: Masker, memo: Memo, ancestors: set[int] | None = None) -> None:
-        super().__init__(masker, memo, sys.maxsize)
-        self._ancestors = set() if ancestors is None else ancestors
-        self._room = MAX_ITEMS
+class BoundedSnapshot(Snapshot, kw_only=True):
+    most: int = sys.maxsize
+    ancestors: set[int] = set()
+    room: int = MAX_ITEMS
 
     def mapping(self, mapping: dict[Any, Any]) -> Any:
         return self._enter(mapping, self._mapping_that_fits)
@@ -24,17 +22,14 @@ class BoundedSnapshot(Snapshot):
     def sequence(self, items: list[Any]) -> Any:
         return self._enter(items, self._sequence_that_fits)
 
-    def history(self, messages: list[Any]) -> Any:
-        return self._enter(messages, super().history)
-
     def other(self, value: Any) -> Any:
-        return self._enter(value, super().other)
+        return self._enter(value, partial(Snapshot.other, self))
 
     def inner(self) -> Snapshot:
-        return BoundedSnapshot(self.masker, self.memo, self._ancestors)
+        return BoundedSnapshot(self.masker, self.memory, memo=self.memo, ancestors=self.ancestors)
 
     def _enter(self, value: Any, walk: Callable[[Any], Any]) -> Any:
-        identity, ancestors = id(value), self._ancestors
+        identity, ancestors = id(value), self.ancestors
         if identity in ancestors:
             return "<cycle>"
         if len(ancestors) >= MAX_DEPTH:
@@ -52,13 +47,13 @@ class BoundedSnapshot(Snapshot):
         return Snapshot.mapping(self, mapping)
 
     def _sequence_that_fits(self, items: list[Any]) -> Any:
-        if (size := self._make_room(len(items))) < len(items):
+        if not is_history(items) and (size := self._make_room(len(items))) < len(items):
             items = [*items[:size], f"<{len(items) - size} more>"]
         return Snapshot.sequence(self, items)
 
     def _make_room(self, size: int) -> int:
         """How many items a container may keep. Half of the room is held back for its neighbours."""
-        if size > self._room >> 1:
-            size, self.cut = self._room >> 1, True
-        self._room -= size
+        if size > self.room >> 1:
+            size, self.cut = self.room >> 1, True
+        self.room -= size
         return size

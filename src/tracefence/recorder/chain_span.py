@@ -3,6 +3,7 @@
 from typing import Any
 
 from tracefence.events.lines import AgentFinish, ChainEnd, ChainStart, SpanEnd
+from tracefence.events.messages import gist
 from tracefence.recorder.draft import Draft
 from tracefence.recorder.snapshot import Snapshot
 from tracefence.recorder.spans import LiveSpan
@@ -24,38 +25,40 @@ class ChainSpan(LiveSpan):
             self._put_input(draft, event, self.late_input)
         output = draft.capture(self.outcome.output)
         event.output = _preview(draft, "output", output, "assistant")
-        if self.parent is None and event.status == "success":
-            event.answer = draft.gist("answer", output, "assistant", self._last_word)
-        if self.finish and event.status == "success":
-            answer, thought = self.finish
-            self._write_finish(
-                output if answer is self.outcome.output else draft.capture(answer), thought, event.ts
-            )
+        if (self.parent is None or self.finish) and event.status == "success":
+            self._put_answer(draft, event, output)
         return event
 
-    @property
-    def _last_word(self) -> str:
+    def _put_answer(self, draft: Draft, event: ChainEnd, output: Snapshot) -> None:
         reply = self.run.last_reply
-        return reply.text if reply and not reply.has_calls else ""
+        last_word = reply.text if reply and not reply.has_calls else ""
+        answer = gist(output.plain, "assistant", last_word)
+        if self.parent is None:
+            event.answer = draft.answer("answer", answer)
+        if self.finish:
+            final, thought = self.finish
+            if final is not self.outcome.output:
+                output = draft.capture(final)
+                answer = gist(output.plain, "assistant", last_word)
+            if answer:
+                self._write_finish(event.ts, answer, output.kinds, thought)
 
     def _put_input(self, draft: Draft, event: ChainStart | ChainEnd, value: Any) -> None:
         captured = draft.capture(value)
         event.input = _preview(draft, "input", captured, "user")
         if self.parent is None:
-            event.question = draft.gist("question", captured, "user")
+            event.question = draft.question("question", captured)
 
-    def _write_finish(self, answer: Snapshot, thought: Any, ts: str) -> None:
+    def _write_finish(self, ts: str, answer: str, kinds: set[str], thought: Any) -> None:
         draft = self.draft()
-        draft.kinds |= answer.kinds
-        final_output = draft.gist("final_output", answer, "assistant", self._last_word)
-        if final_output is None:
-            return
+        draft.kinds |= kinds
+        final_output = draft.answer("final_output", answer) or ""
         event = AgentFinish(
             ts=ts, trace_id=self.run.trace_id, span_id=self.span_id, final_output=final_output
         )
         if thought:
             event.thought = draft.text("thought", draft.capture(thought), draft.settings.thought_chars)
-        self.write(draft, event)
+        self.recorder.write(draft, event)
 
 
 def _preview(draft: Draft, field: str, captured: Snapshot, role: str) -> Any:
@@ -63,4 +66,8 @@ def _preview(draft: Draft, field: str, captured: Snapshot, role: str) -> Any:
     if not captured.has_messages:
         return draft.data(field, captured)
     draft.keep(field, captured)
-    return None if draft.settings.capture == "full" else draft.gist(field, captured, role)
+    if draft.settings.capture == "full":
+        return None
+    return (
+        draft.question(field, captured) if role == "user" else draft.answer(field, gist(captured.plain, role))
+    )

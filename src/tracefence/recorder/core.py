@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tracefence.errors import RecordingError
-from tracefence.events.lines import Line
+from tracefence.events.lines import Event
 from tracefence.masking import Masker
 from tracefence.recorder.draft import Draft
 from tracefence.recorder.memo import Memo
@@ -22,6 +22,7 @@ from tracefence.store.content import Stored
 from tracefence.store.writer import Writer
 
 if TYPE_CHECKING:
+    from tracefence.recorder.sink import Sink
     from tracefence.store.background import BackgroundWriter
 
 _recorders: "weakref.WeakSet[Recorder]" = weakref.WeakSet()
@@ -35,8 +36,7 @@ class Recorder:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.masker = Masker(settings)
-        for module in _needed_for(settings):
-            import_module(module)  # now, and not in a thread that a fork may catch half way through it
+        self._parts = _optional_parts(settings)
         self.strict = settings.write == "strict"
         self.tool_sets: dict[bytes, tuple[Snapshot, list[str]]] = {}
         self._writer: Writer | BackgroundWriter | None = None
@@ -45,10 +45,10 @@ class Recorder:
     def draft(self, memo: Memo) -> Draft:
         return Draft(self.settings, self.masker, memo)
 
-    def write(self, events: Sequence[Line], values: Sequence[Stored]) -> None:
-        (self._writer or self._open()).append(events, values)
+    def write(self, draft: Draft, event: Event) -> None:
+        (self._writer or self._open()).append([draft.complete(event)], draft.values)
 
-    def write_start(self, events: Sequence[Line], values: Sequence[Stored], new_run: bool) -> None:
+    def write_start(self, events: Sequence[Event], values: Sequence[Stored], new_run: bool) -> None:
         """In strict mode, raises if the start cannot be put on disk."""
         failure = (self._writer or self._open()).append(events, values, new_run)
         if new_run and self.settings.ship and not self._stop_shipping:
@@ -97,21 +97,14 @@ class Recorder:
 
     def _new_writer(self) -> "Writer | BackgroundWriter":
         described: dict[str, Any] = self.draft(Memo()).capture(self.settings.describe()).plain
-        listener = None
-        if self.settings.sink is not None:
-            from tracefence.recorder.sink import Sink
-
-            listener = Sink(self.settings)
+        sink, background = self._parts
+        listener = sink(self.settings) if sink else None
         writer = Writer(self.settings, self.masker.key_id, described, listener)
         if _is_multiprocessing_worker():
             from multiprocessing.util import Finalize
 
             Finalize(None, self.close, args=(True,), exitpriority=-100)  # such a worker skips atexit
-        if self.settings.write != "background":
-            return writer
-        from tracefence.store.background import BackgroundWriter
-
-        return BackgroundWriter(writer)
+        return background(writer) if background else writer
 
 
 def recorder_for(settings: Settings) -> Recorder:
@@ -127,9 +120,11 @@ def recorder_for(settings: Settings) -> Recorder:
     return recorder
 
 
-def _needed_for(settings: Settings) -> list[str]:
-    needs = {"recorder.sink": settings.sink is not None, "store.background": settings.write == "background"}
-    return [f"tracefence.{module}" for module, is_needed in needs.items() if is_needed]
+def _optional_parts(settings: Settings) -> "tuple[type[Sink] | None, type[BackgroundWriter] | None]":
+    """Imported only if asked for, but at once: not later, in a thread that a fork may catch half way."""
+    sink = import_module("tracefence.recorder.sink").Sink if settings.sink is not None else None
+    is_queued = settings.write == "background"
+    return sink, import_module("tracefence.store.background").BackgroundWriter if is_queued else None
 
 
 def _discard(writer: "Writer | BackgroundWriter", pid: int) -> None:

@@ -9,9 +9,11 @@ from tracefence.events.codec import as_text, encode
 from tracefence.events.lines import Event
 from tracefence.events.messages import gist
 from tracefence.masking import Masker
+from tracefence.masking.declared import DECLARED
+from tracefence.masking.walk import NotSmallError
 from tracefence.recorder.bounded import BoundedSnapshot
 from tracefence.recorder.memo import Memo
-from tracefence.recorder.snapshot import LONG_TEXT, NotSmallError, Snapshot
+from tracefence.recorder.snapshot import LONG_TEXT, Snapshot
 from tracefence.settings import Settings
 from tracefence.store.content import Stored
 
@@ -31,15 +33,18 @@ class Draft(msgspec.Struct):
     truncated: list[str] = []
 
     def capture(self, value: Any, how: Callable[[Snapshot, Any], Any] = Snapshot.value) -> Snapshot:
-        walk = Snapshot(self.masker, self.memo)
+        memo = self.memo
+        walk = Snapshot(self.masker, memo.masking, memo=memo)
         try:
             walk.result = how(walk, value)
         except NotSmallError:
-            walk = BoundedSnapshot(self.masker, self.memo)
+            walk = BoundedSnapshot(self.masker, memo.masking, memo=memo)
             walk.result = how(walk, value)
         return walk
 
     def capture_arguments(self, tool_name: str, arguments: dict[Any, Any]) -> Snapshot:
+        if not DECLARED:
+            return self.capture(arguments)
         return self.capture(arguments, lambda walk, value: walk.arguments(tool_name, value))
 
     def label(self, value: Any, limit: int = MAX_LABEL) -> Any:
@@ -90,13 +95,15 @@ class Draft(msgspec.Struct):
         self.clipped[field] = length
         return _shrink(masked_value, max(limit, 100))
 
-    def gist(self, field: str, captured: Snapshot, role: str, last_reply: str = "") -> str | None:
-        """A preview of the question or the answer within a value. A long answer is kept whole."""
-        limit = self.settings.prompt_chars if role == "user" else self.settings.output_chars
-        text = gist(captured.plain, role, last_reply)
-        if len(text) > limit and role != "user":
-            self.keep(field, self.capture(text, _as_it_is))
-        return self.clip(field, text, limit) or None
+    def question(self, field: str, captured: Snapshot) -> str | None:
+        """A preview of what the user asked, within a value."""
+        return self.clip(field, gist(captured.plain, "user"), self.settings.prompt_chars) or None
+
+    def answer(self, field: str, masked_text: str) -> str | None:
+        """Its preview. A long one is kept whole, though it is part of another value too."""
+        if len(masked_text) > self.settings.output_chars:
+            self.keep(field, self.capture(masked_text, _as_it_is))
+        return self.clip(field, masked_text, self.settings.output_chars) or None
 
     def prompt(self, prompt: Any) -> str:
         """The newest messages that fit: the opening of a prompt is the same in every call."""
@@ -149,7 +156,7 @@ class Draft(msgspec.Struct):
 
 
 def _as_it_is(walk: Snapshot, masked_text: str) -> Stored:
-    return walk.use(Snapshot(walk.masker, walk.memo).store(masked_text))
+    return walk.use(walk.inner().store(masked_text))
 
 
 def _shrink(value: Any, room: int) -> Any:

@@ -173,6 +173,6 @@ def _write_here(make: Callable[..., Event]) -> None:
         draft = recorder.draft(here.run.memo if here else Memo())
         ids = {"trace_id": here and here.run.trace_id, "span_id": here and here.span_id}
         event = make(draft, **ids, ts=here.run.now() if here else now())
-        recorder.write([draft.complete(event)], draft.values)
+        recorder.write(draft, event)
     except Exception as error:  # noqa: BLE001
         recorder.fault(error)

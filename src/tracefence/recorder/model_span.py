@@ -51,7 +51,7 @@ class ModelSpan(LiveSpan):
         if parameters:
             draft.keep("parameters", draft.capture(parameters))
         if self.parent is None:
-            event.question = draft.gist("question", draft.capture(prompt), "user")
+            event.question = draft.question("question", draft.capture(prompt))
         self._tools_offered = event.tools
         self._begin(draft, event)
 

@@ -69,9 +69,11 @@ def without_data_url(text: str) -> str:
 def without_inline_file(block: dict[Any, Any]) -> dict[Any, Any]:
     """A content block, with a stand-in for its base64 data if it holds an image, a sound or a file."""
     key = "base64" if "base64" in block else "data"
-    data = block[key]
+    data = block.get(key)
+    if type(data) is not str or len(data) < 256:
+        return block
     media_type = next((block[k] for k in _MEDIA_TYPE_KEYS if type(block.get(k)) is str), None)
-    if type(data) is not str or len(data) < 256 or not (media_type or key == "base64"):
+    if not media_type and key == "data":
         return block
     if not re.fullmatch(r"[A-Za-z0-9+/\r\n_-]*=*", data[:4096]):
         return block

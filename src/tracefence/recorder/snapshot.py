@@ -5,7 +5,7 @@ from typing import Any
 
 from tracefence.events.codec import as_text, encode, is_reserved_key
 from tracefence.events.messages import as_message, is_message, render
-from tracefence.masking import Masker, Walk
+from tracefence.masking.walk import NotSmallError, Walk
 from tracefence.recorder.memo import Memo
 from tracefence.recorder.objects import conversion_of, placeholder, without_data_url, without_inline_file
 from tracefence.store.content import History, Stored, plain
@@ -17,52 +17,39 @@ LONG_TEXT = 512  # from here on, a line of its own is cheaper than a second copy
 SHORT_HISTORY = 2  # up to here, naming each message is cheaper than a history line
 
 
-class NotSmallError(Exception):
-    """The value needs a `BoundedSnapshot`."""
-
-
-class Snapshot(Walk):
+class Snapshot(Walk, kw_only=True):
     """The walk over one value, and afterwards its result, which any number of events can use.
 
     Nearly all values are small, and one with few items can be neither cyclic nor too deep. So this walk
     only counts them, and gives up past the `most`.
     """
 
-    result: Any
-
-    def __init__(self, masker: Masker, memo: Memo, most: int = MAX_DEPTH) -> None:
-        self.masker, self.memory, self.kinds = masker, memo.masking, set()
-        self.memo, self.most, self.items = memo, most, 0
-        self.parts: list[Stored] = []  # the stored values that the result names
-        self.cut = False  # whether a limit was met
-        self.has_messages = False
-        self.fits = False  # whether it is known to be its own preview
+    memo: Memo
+    most: int = MAX_DEPTH
+    result: Any = None
+    parts: list[Stored] = []  # the stored values that the result names
+    cut: bool = False  # whether a limit was met
+    has_messages: bool = False
+    fits: bool = False  # whether it is known to be its own preview
 
     @property
     def plain(self) -> Any:
         """The result, with each reference replaced by its value."""
         return plain(self.result) if self.parts else self.result
 
-    def value(self, value: Any) -> Any:
-        kind = type(value)
-        if kind is dict:
-            self.items += len(value)
-            if self.items > self.most:
-                raise NotSmallError
-            return self.mapping(without_inline_file(value) if "data" in value or "base64" in value else value)
-        if kind is list:
-            size = len(value)
-            if size > SHORT_HISTORY and _is_any_message(value[0]) and _is_any_message(value[-1]):
-                return self.history(value)
-            self.items += size
-            if self.items > self.most:
-                raise NotSmallError
-            return self.sequence(value)
-        if kind is str:
-            return self.string(value)
-        if kind is int:
-            return self.integer(value)
-        return value if value is None or kind is bool else self.other(value)
+    def mapping_with_care(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
+        return Walk.mapping_with_care(self, without_inline_file(mapping))
+
+    def sequence(self, items: list[Any]) -> Any:
+        size = len(items)
+        if size > SHORT_HISTORY and is_history(items):
+            return self.history(items)
+        self.items += size
+        if self.items > self.most:
+            raise NotSmallError
+        if size == 1 and type(only := items[0]) is not tuple:  # which may be a name and a value
+            return [self.value(only)]
+        return Walk.sequence(self, items)
 
     def text(self, text: str) -> str:
         return Walk.text(self, text if text.isascii() else _well_formed(text))
@@ -72,7 +59,7 @@ class Snapshot(Walk):
             return self.text(text)
         stored = self.memo.strings.get(text)
         if stored is None:
-            inner = Snapshot(self.masker, self.memo)
+            inner = self.inner()
             stored = inner.store(inner.text(without_data_url(text) if text.startswith("data:") else text))
             self.memo.remember_string(text, stored)
         return self.use(stored)
@@ -149,7 +136,7 @@ class Snapshot(Walk):
 
     def inner(self) -> "Snapshot":
         """A walk for a part of this one's value."""
-        return Snapshot(self.masker, self.memo, self.most - self.items - 1)
+        return Snapshot(self.masker, self.memory, memo=self.memo, most=self.most - self.items - 1)
 
     def _new_message(self, message: Any) -> tuple[Any, Stored]:
         convert, is_chat_message = conversion_of(type(message))  # type: ignore[arg-type]
@@ -182,6 +169,10 @@ class Snapshot(Walk):
         stored = self.store(item, encoded)
         self.parts = self.parts.copy()  # `stored` has the list, and must not come to name itself
         return self.use(stored)
+
+
+def is_history(items: list[Any]) -> bool:
+    return len(items) > SHORT_HISTORY and _is_any_message(items[0]) and _is_any_message(items[-1])
 
 
 def _is_any_message(value: Any) -> bool:

@@ -118,10 +118,6 @@ class LiveSpan:
     def elapsed_ms(self) -> float:
         return (time.perf_counter_ns() - self._began) // 1000 / 1000
 
-    def write(self, draft: Draft, event: Event) -> None:
-        """Write an event that happened inside this span."""
-        self.recorder.write([draft.complete(event)], draft.values)
-
     def end(self, error: BaseException | None = None, duration_ms: float | None = None) -> None:
         if self.ended:
             return
@@ -149,7 +145,7 @@ class LiveSpan:
         if outcome.details:
             for name, value in outcome.details.items():
                 draft.keep(name, draft.capture(value))
-        self.write(draft, self._end_event(draft, fields))
+        self.recorder.write(draft, self._end_event(draft, fields))
         if self.parent is None:
             self.recorder.end_run()
 

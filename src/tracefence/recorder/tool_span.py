@@ -60,7 +60,7 @@ class ToolSpan(LiveSpan):
             inferred=inferred,
         )
         if self.parent is None:
-            event.question = draft.gist("question", self._arguments, "user")
+            event.question = draft.question("question", self._arguments)
         self._begin(draft, event, self._action(request, draft, event) if request else None)
 
     def time_out(self, message: str) -> None:
@@ -88,7 +88,7 @@ class ToolSpan(LiveSpan):
             tool_output=draft.text("tool_output", draft.capture(self.outcome.output)),
             files=self._files(draft),
         )
-        self.write(draft, event)
+        self.recorder.write(draft, event)
 
     def _end_event(self, draft: Draft, fields: dict[str, Any]) -> SpanEnd:
         outcome = self.outcome

@@ -10,7 +10,7 @@ KIND = "[a-z][a-z0-9_]{0,39}"
 
 
 class MaskingSettings(Table, frozen=True):
-    patterns: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
+    patterns: dict[str, Any] = {}
     fields: Any = ()
     allow: tuple[str, ...] = ()
     recognizers: tuple[Any, ...] = ()

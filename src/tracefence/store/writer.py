@@ -66,9 +66,10 @@ class Writer:
                 if new_run or self._size >= self._size_limit or time.monotonic() >= self._next_look:
                     self._prepare_segment()
                 if values:
-                    contents: list[Line] = []
-                    add_content_lines(values, self._written, contents, events[0].ts)
-                    self._write([*contents, *events])
+                    lines: list[Line] = []
+                    add_content_lines(values, self._written, lines, events[0].ts)
+                    lines += events
+                    self._write(lines)
                 else:
                     self._write(events)
                 self._events += len(events)
