@@ -51,6 +51,26 @@ def approval_graph(saver):
     return graph.add_edge(START, "approve").compile(checkpointer=saver)
 
 
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("pause", [{"interrupt_before": ["tools"]}, {"interrupt_after": ["model"]}])
+def test_a_graph_that_pauses_between_nodes_is_interrupted_until_it_is_resumed(recording, pause, is_async):
+    pay = tool("pay", description="Pays.")(lambda: "paid")
+    model = Scripted(replies=[ai("I will pay.", call("pay")), "Done."])
+    agent, config = (
+        create_agent(model, [pay], checkpointer=InMemorySaver()),
+        {"configurable": {"thread_id": "t"}},
+    )
+
+    if is_async:
+        asyncio.run(agent.ainvoke(ask(), config, **pause))
+    else:
+        agent.invoke(ask(), config, **pause)
+    assert (latest().status, latest().calls) == ("interrupted", [])
+
+    agent.invoke(None, config)
+    assert (latest().status, latest().answer, len(latest().calls)) == ("success", "Done.", 1)
+
+
 def test_an_interrupt_is_no_error_and_its_resumption_shares_the_session(recording):
     graph, config = approval_graph(InMemorySaver()), {"configurable": {"thread_id": "t9"}}
     graph.invoke(ask(), config)
@@ -288,6 +308,7 @@ def test_other_handlers_still_see_a_text_model_start_in_async_code(recording, in
         def on_llm_start(self, serialized, prompts, **kwargs):
             seen.extend(prompts)
 
-    asyncio.run(FakeListLLM(responses=["a"]).ainvoke("q", {"callbacks": [Theirs()]}))
+    callbacks = [Theirs(), AgentLogHandler("second")]
+    asyncio.run(FakeListLLM(responses=["a"]).abatch(["p", "q"], {"callbacks": callbacks}))
 
-    assert (seen, latest().answer) == (["q"], "a")
+    assert (sorted(seen), latest().answer) == (["p", "q"], "a")

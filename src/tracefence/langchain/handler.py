@@ -14,8 +14,8 @@ from langchain_core.outputs import LLMResult
 from msgspec import to_builtins
 
 from tracefence.langchain import tool_calls
+from tracefence.langchain.callers import is_paused, running_graph, telling_hidden_handlers
 from tracefence.langchain.endings import end_with_error, note_agent_finish
-from tracefence.langchain.hidden_handlers import telling_hidden_handlers
 from tracefence.langchain.labels import configured_session, is_node, new_labels, users_labels
 from tracefence.langchain.replies import parameters_of, read_result
 from tracefence.langchain.runs import OpenRun, open_runs
@@ -69,6 +69,8 @@ def starts(kind: type[S]) -> Callable[[Callable[[Any, S, Any, Named, Named], Non
                     if kind is ChainSpan and is_node(tags):
                         above.is_graph = span.node = True
                 run = OpenRun(span, self, given, span.run.last_reply, payload)
+                if kind is ChainSpan and not span.node:
+                    run.graph = running_graph()
                 method(self, span, payload, metadata or {}, kwargs)
                 runs[run_id.int] = run
             except Exception as error:  # noqa: BLE001
@@ -134,6 +136,8 @@ class RecordingHandler(BaseCallbackHandler):
         if "inputs" in kwargs and run.last_child and not run.last_child.ended:
             end_with_error(run, GeneratorExit(), kwargs, self._runs)
             return
+        if run.graph is not None and is_paused(run.graph):
+            span.outcome.status = "interrupted"
         if span.run.requests:
             tool_calls.settle_answered(span, outputs)
             if span.parent is None:

@@ -55,7 +55,7 @@ def new_labels(given: Given, inherited: Given | None) -> Labels:
 def configured_session() -> Any:
     """A session under `configurable`, which no callback is told of. Only the runs inside the root see it."""
     config = var_child_runnable_config.get()
-    configurable = config and config.get("configurable")
+    configurable = config.get("configurable") if config else None
     if not configurable or configurable.keys().isdisjoint(_SESSION_KEYS):
         return None
     return next(configurable[key] for key in _SESSION_KEYS if key in configurable)

@@ -1,6 +1,7 @@
 """The LangChain runs that are under way, each with its span."""
 
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import msgspec
@@ -18,6 +19,7 @@ class OpenRun(msgspec.Struct):
     last_reply_before: object
     inputs: Any = None
     last_child: LiveSpan | None = None
+    graph: FrameType | None = None
     is_graph: bool = False
     tokens: list[str] = []
 
