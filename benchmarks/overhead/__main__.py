@@ -5,6 +5,7 @@
 
 One worker process per recorder, shuffled each round. A sample is the process's CPU (all threads) for
 N runs plus a flush, over N. "Added" is the median difference from no recorder. Bytes are uncompressed.
+"floor" only masks the tools' outputs and writes the same lines, made beforehand.
 """
 
 import argparse
@@ -37,6 +38,7 @@ def work(name, url, path):
     for line in sys.stdin:
         size, mode, runs, text = line.strip().split(":")
         load = load_for(size, text)
+        peer.prepare(load)
         gc.collect()
         gc.freeze()  # keeps collections of import-time objects out of the samples
         began = time.process_time()
@@ -72,7 +74,7 @@ def added_cpu(workers, case, rounds):
 
 
 def bytes_so_far(name, url, logs):
-    if name == "tracefence":
+    if name in ("tracefence", "floor"):
         from tracefence import open_log
 
         return open_log(f"{logs}/{name}").size()["bytes_uncompressed"]
@@ -98,7 +100,7 @@ def main():
     with tempfile.TemporaryDirectory() as logs:
         stub = start(HERE / "stub.py")
         url = f"http://127.0.0.1:{stub.stdout.readline().strip()}"
-        names = ("tracefence", *rivals)
+        names = ("tracefence", "floor", *rivals)
         workers = {
             name: start(__file__, "worker", name, f"{url}/{name}", f"{logs}/{name}")
             for name in ("none", *names)

@@ -21,6 +21,7 @@ from typing import Any
 class Peer:
     callbacks: list  # for config["callbacks"]; empty when the peer injects itself
     flush: Callable[[], Any] = lambda: None
+    prepare: Callable[[Any], Any] = lambda workload: None  # not timed
 
 
 def isolate() -> None:
@@ -51,6 +52,14 @@ def tracefence(url, path):
     os.environ.update(TRACEFENCE_KEY="benchmark")
     handler = AgentLogHandler(path)
     return Peer([handler])
+
+
+def floor(url, path):
+    from floor import Floor
+
+    os.environ.update(TRACEFENCE_KEY="benchmark")
+    handler = Floor(path)
+    return Peer([handler], prepare=handler.prepare)
 
 
 def langsmith(url, path):
@@ -96,7 +105,7 @@ def openllmetry(url, path):
     return _otel(LangchainInstrumentor(), url)
 
 
-PEERS = {f.__name__: f for f in (none, tracefence, langsmith, langfuse, openinference, openllmetry)}
+PEERS = {f.__name__: f for f in (none, tracefence, floor, langsmith, langfuse, openinference, openllmetry)}
 
 
 def setup(name: str, url: str, path: str) -> Peer:
