@@ -106,7 +106,7 @@ class Walk(msgspec.Struct, eq=False):
                 mapping[key] = self.mapping(item)
             elif item in masker.clean if kind is str else kind is int and 0 <= item < _LEAST_LONG_NUMBER:
                 continue
-            elif key not in masker.reference_keys or not self._is_reference_number(item):
+            elif item is not None and not (key in masker.reference_keys and self._is_reference_number(item)):
                 mapping[key] = self.value(item)
         return mapping
 

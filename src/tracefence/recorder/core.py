@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from tracefence.errors import RecordingError
 from tracefence.events.lines import Event
 from tracefence.masking import Masker
+from tracefence.recorder.conversations import Conversations
 from tracefence.recorder.draft import Draft
 from tracefence.recorder.memo import Memo
 from tracefence.recorder.snapshot import Snapshot
@@ -39,6 +40,7 @@ class Recorder:
         self._parts = _optional_parts(settings)
         self.strict = settings.write == "strict"
         self.tool_sets: dict[bytes, tuple[Snapshot, list[str]]] = {}
+        self.conversations = Conversations()
         self._writer: Writer | BackgroundWriter | None = None
         self._stop_shipping: Callable[[], None] | None = None
 

@@ -1,5 +1,6 @@
 """What a trace has already masked and stored, so that a growing history is not worked through again."""
 
+from collections.abc import Sequence
 from itertools import repeat
 from typing import Any, TypeAlias
 
@@ -25,12 +26,17 @@ class Memo:
     their strings, which makes comparing it mostly a test of identity.
     """
 
+    # If its run is in a session: which, what masking depends on, and the tracks of the run before.
+    session: Any = None
+    rules: Any = None
+    inherited: Sequence[Track] = ()
+
     def __init__(self) -> None:
         self.masking: dict[str, Any] = {}
         self.strings: dict[str, Stored] = {}
         self._characters = 0
         self._messages: dict[int, tuple[Any, Stored]] = {}
-        self._tracks: list[Track] = []
+        self.tracks: list[Track] = []
         self._started = 0  # how many tracks there have been
 
     def remember_string(self, text: str, stored: Stored) -> None:
@@ -69,9 +75,12 @@ class Memo:
         """The known list that `messages` begins with, or else an empty one."""
         states = list(map(getattr, messages, _FIELDS, messages))
         try:
-            for track in self._tracks:
+            for track in self.tracks:
                 if track[1] == states[: len(track[1])]:
                     return track
+            for _, known, history in () if self.masking else self.inherited:
+                if known == states[: len(known)]:
+                    return None, known, history
         except Exception:  # noqa: BLE001
             pass
         return _NO_TRACK
@@ -81,4 +90,4 @@ class Memo:
         if place is None:
             place = self._started % MAX_TRACKS
             self._started += 1
-        self._tracks[place : place + 1] = [(place, states, history)]
+        self.tracks[place : place + 1] = [(place, states, history)]

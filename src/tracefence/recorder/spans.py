@@ -102,6 +102,7 @@ class LiveSpan:
         if parent is None:
             self.run = Run(self.context.trace_id)
             recorder.masker.notice_environment()
+            recorder.conversations.resume(self.context.session_id or labels.session_id, self.run.memo)
         else:
             self.run = parent.run
 
@@ -148,6 +149,7 @@ class LiveSpan:
         self.recorder.write(draft, self._end_event(draft, fields))
         if self.parent is None:
             self.recorder.end_run()
+            self.recorder.conversations.keep(self.run.memo)
 
     def _end_event(self, draft: Draft, fields: dict[str, Any]) -> SpanEnd:
         raise NotImplementedError
