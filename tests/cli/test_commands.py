@@ -12,6 +12,8 @@ from rich.cells import cell_len
 import tracefence
 from tests.analysis.runs import agent_run, model_call, retrieval, tool_call
 from tests.support import cli, cli_json, latest, raw_log, run_python, segment_paths, strict_json
+from tracefence.cli import progress
+from tracefence.cli.screen import Screen
 
 COMMAND = [sys.executable, "-m", "tracefence"]
 
@@ -229,6 +231,15 @@ def test_run_prints_a_scripts_error_as_python_does():
     assert (result.returncode, result.stderr) == (1, plain.stderr)
 
 
+def test_run_says_so_if_the_script_left_the_log_empty():
+    Path("plain.py").write_text("print('hello')")
+
+    result = command("run", "plain.py")
+
+    assert (result.returncode, result.stdout) == (0, "hello\n")
+    assert "Nothing was recorded" in result.stderr
+
+
 def test_tail_follows_new_lines_across_rotations():
     with tracefence.record():
         tool_call("old")
@@ -356,3 +367,17 @@ def test_a_check_of_many_runs_gives_each_hint_once_and_counts_the_runs_of_each_r
     shown = " ".join(cli("check", "--all", status=1).stdout.split())
     assert shown.count("The call counts as a success") == 1
     assert shown.endswith("rule runs error-in-output 2 tool-error 1 1 error, 2 warnings in 4 runs.")
+
+
+def test_a_progress_bar_is_wiped_before_a_result_is_printed(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "PATIENCE", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr(sys, "stdout", sys.stderr)
+
+    with progress.progress_bar("Reading") as update:
+        update(0, 4)
+        update(1, 4)
+        Screen().line("found")
+        sys.stdout.flush()
+
+    assert capsys.readouterr().err == "\r\x1b[KReading [#####---------------] 25%\r\x1b[Kfound\n"

@@ -2,7 +2,7 @@ import click
 
 from tracefence.analysis.findings import Finding
 from tracefence.cli.findings_view import count_in_brief
-from tracefence.cli.options import json_option, reads_log, takes_filters
+from tracefence.cli.options import json_option, limit_option, reads_log, takes_filters
 from tracefence.cli.screen import Piece, Screen, complain, local_time, print_json, status_style
 from tracefence.events.text import duration, one_line
 from tracefence.log import Log
@@ -14,15 +14,7 @@ NUMBERS = ("time", "calls", "tokens")
 
 
 @click.command()
-@click.option(
-    "-n",
-    "--limit",
-    metavar="N",
-    type=click.IntRange(0),
-    default=20,
-    show_default=True,
-    help="How many runs; 0 for all.",
-)
+@limit_option
 @takes_filters()
 @json_option
 @reads_log

@@ -32,6 +32,15 @@ _WORK_ON_A_CLUSTER = "ls show export check why search stats diff view verify sea
 _folder_option = click.option(
     "--dir", "folder", metavar="PATH", help="The log folder.  [default: ./.tracefence]"
 )
+limit_option = click.option(
+    "-n",
+    "--limit",
+    metavar="N",
+    type=click.IntRange(0),
+    default=20,
+    show_default=True,
+    help="How many runs; 0 for all.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines and nothing else.")
 
 

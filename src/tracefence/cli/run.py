@@ -1,22 +1,30 @@
+import atexit
 import multiprocessing
 import os
 from pathlib import Path
 
 import click
 
-from tracefence.api import record
+from tracefence.api import Recording, record
 from tracefence.cli.options import dir_option
+from tracefence.cli.screen import complain
 from tracefence.cli.script import SCRIPT_ARGUMENTS, run_script
+from tracefence.store.segments import segment_files
+
+NOTHING_RECORDED = (
+    "Nothing was recorded in {}. LangChain and LangGraph runs are recorded by themselves; "
+    "for other code, use `@tracefence.trace` or `tracefence.otel`."
+)
 
 
 class _RecordsWhenUnpickled:
     """A spawned worker gets its parent's config by pickle. It would have run a `record()` in the script."""
 
     def __init__(self, folder: str | Path | None) -> None:
-        self._folder = record(folder).dir
+        self.recording = record(folder)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _RecordsWhenUnpickled, (self._folder,)
+        return _RecordsWhenUnpickled, (self.recording.dir,)
 
 
 @click.command(context_settings=SCRIPT_ARGUMENTS)
@@ -32,5 +40,14 @@ def run(folder: str | None, is_module: bool, script: str, arguments: tuple[str, 
     if folder:
         os.environ["TRACEFENCE_DIR"] = os.path.abspath(folder)  # for a script that calls `record()` itself
     config = multiprocessing.current_process()._config  # type: ignore[attr-defined]
-    config["tracefence"] = _RecordsWhenUnpickled(folder)
-    raise SystemExit(run_script(script, arguments, is_module=is_module))
+    config["tracefence"] = spawned = _RecordsWhenUnpickled(folder)
+    status = run_script(script, arguments, is_module=is_module)
+    if not status:
+        atexit.register(_say_if_empty, spawned.recording)  # once the script's own threads have ended
+    raise SystemExit(status)
+
+
+def _say_if_empty(recording: Recording) -> None:
+    recording.flush()
+    if not segment_files(recording.dir):
+        complain(NOTHING_RECORDED.format(recording.dir))

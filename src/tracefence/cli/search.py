@@ -3,7 +3,7 @@ import re
 import click
 
 from tracefence.analysis.search import Hit
-from tracefence.cli.options import json_option, reads_log, takes_filters
+from tracefence.cli.options import json_option, limit_option, reads_log, takes_filters
 from tracefence.cli.screen import Screen, complain, local_time, print_json, status_style
 from tracefence.events.text import one_line, plural
 from tracefence.log import Log
@@ -14,15 +14,7 @@ MATCHES_SHOWN = 3
 
 @click.command()
 @click.argument("text")
-@click.option(
-    "-n",
-    "--limit",
-    metavar="N",
-    type=click.IntRange(0),
-    default=20,
-    show_default=True,
-    help="How many runs; 0 for all.",
-)
+@limit_option
 @takes_filters()
 @json_option
 @reads_log
