@@ -73,3 +73,10 @@ def test_a_search_for_a_person_reports_what_another_key_masked(recording, monkey
 
     assert "masked under another key" in cli("search", "13812345678").stderr
     assert "another key" not in cli("search", "word").stderr
+
+
+def test_a_text_of_the_greatest_length_is_told_from_one_that_only_opens_like_it(recording):
+    for name, ending in (("holder", "款"), ("other", "货")):
+        tool_call(name, "退" * 9_999 + ending)
+
+    assert [hit.trace.name for hit in tracefence.open_log().search("退" * 9_999 + "款")] == ["holder"]

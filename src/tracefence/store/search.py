@@ -13,13 +13,14 @@ from tracefence.store.indexer import Progress, with_progress
 from tracefence.store.query import Query
 from tracefence.store.segments import DamagedSegment, Segment
 
+PREFILTER_BYTES = 64
+
 _TRACE_ID = re.compile(rb'"trace_id": ?"(\w+)"')
 _CONTENT_HASH = re.compile(rb'\{"event": ?"content",.{0,200}?"hash": ?"(\w{32})"')
 _REFERENCE = re.compile(rb'\$content": ?"(\w{32})')
 _HISTORY = re.compile(rb'"base": ?"\w{32}"')
 _ITEMS = re.compile(rb'"items": ?\[[\w", ]*')
 _HASH = re.compile(rb"[0-9a-f]{32}")
-_ESCAPE = re.compile(rb"\\[uU]")
 
 
 def newest_first(
@@ -37,10 +38,11 @@ def newest_first(
         f"SELECT name, last FROM segments WHERE last IS NOT NULL {narrowed} ORDER BY last DESC", values
     )
     patterns = {encode(needle)[1:-1].lower() for needle in needles}
+    may_hold = _prefilter(patterns)
     waiting: list[tuple[int, str]] = []
     seen: set[str] = set()
     for position, (name, _) in enumerate(with_progress(segments, len(segments), progress), 1):
-        for trace_id in traces_in(Segment(folder, name), patterns) - seen:
+        for trace_id in _traces_in(Segment(folder, name), patterns, may_hold) - seen:
             seen.add(trace_id)
             for (first,) in rows(
                 f"SELECT first FROM traces WHERE trace_id = ? AND {condition}", (trace_id, *values)
@@ -50,24 +52,36 @@ def newest_first(
             yield heapq.heappop(waiting)[1]
 
 
-def traces_in(segment: Segment, patterns: set[bytes]) -> set[str]:
+def _prefilter(patterns: set[bytes]) -> Callable[[bytes], bool]:
+    """Whether a block may hold a pattern. It is many times faster than folding the block's case to look."""
+    import hyperscan  # slow to load, and every command loads this module
+
+    database = hyperscan.Database()
+    database.compile(
+        [pattern[:PREFILTER_BYTES] for pattern in patterns],
+        flags=hyperscan.HS_FLAG_CASELESS | hyperscan.HS_FLAG_SINGLEMATCH,
+        literal=True,
+    )
+
+    def may_hold(block: bytes) -> bool:
+        hits: list[object] = []
+        database.scan(block, lambda *hit: hits.append(hit))
+        return bool(hits)
+
+    return may_hold
+
+
+def _traces_in(segment: Segment, patterns: set[bytes], may_hold: Callable[[bytes], bool]) -> set[str]:
     """One pass is enough, because a value is written before every line that names it."""
     found: set[bytes] = set()
     holding: set[bytes] = set()  # the content that holds a pattern, itself or through a reference
-    plain = {pattern for pattern in patterns if not _ESCAPE.search(pattern)}
     with suppress(FileNotFoundError, DamagedSegment):  # the index has reported it
         for _, block in segment.blocks():
-            # Chinese has letters only as escapes. Where a block has none, it need not be folded.
-            sought = patterns if plain == patterns or _ESCAPE.search(block) else plain
-            folded = block.lower() if any(pattern != pattern.upper() for pattern in sought) else block
-            if holding and _names_any(block, holding):
-                start = 0
-            elif hits := [at for pattern in sought if (at := folded.find(pattern)) >= 0]:
-                start = folded.rfind(b"\n", 0, min(hits)) + 1
-            else:
+            if not (may_hold(block) or (holding and _names_any(block, holding))):
                 continue
-            present = [pattern for pattern in sought if pattern in folded]
-            for line in folded[start:].split(b"\n"):
+            folded = block.lower()
+            present = [pattern for pattern in patterns if pattern in folded]
+            for line in folded.split(b"\n"):
                 if any(map(line.__contains__, present)) or (holding and _names_any(line, holding)):
                     if content := _CONTENT_HASH.match(line):
                         holding.add(content[1])
