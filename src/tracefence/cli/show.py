@@ -1,3 +1,5 @@
+import gc
+
 import click
 
 from tracefence.cli.options import json_option, reads_log
@@ -20,6 +22,7 @@ def show(log: Log, trace_id: str | None, step: str | None, wrappers: bool, as_js
 
     With --json, the first line is the run and each further line is a step.
     """
+    gc.set_threshold(0)  # one run makes no garbage; `reads_log` puts the threshold back
     trace = log.trace(trace_id)
     if step is not None and as_json:
         print_json([trace.step(step).summary(full=True)])
