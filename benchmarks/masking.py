@@ -22,6 +22,7 @@ SIZE = 2_000_000
 CALL = 20_000  # characters a call, as in a large tool result
 REPETITIVE = [
     *["a", "1", "123-", "a@b.", "sk-", "eyJ", "key=", "password=", "card", "密码是", "\\", "１"],
+    '{"card":',
     "-----BEGIN " + "PRIVATE KEY-----",
 ]
 

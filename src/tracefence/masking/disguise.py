@@ -36,6 +36,8 @@ def unescaped(text: str) -> str:
 
 def find_unescaped(text: str, find: Callable[[str], list[Span]]) -> list[Span]:
     r"""What `find` finds once the \u escapes are read, as spans of `text`."""
+    if not _ESCAPES.search(text):
+        return find(text)
     quick = _as_json_dumps_wrote_it(text)
     spans = find(unescaped(text) if quick is None else quick)
     edges = sorted({edge for span in spans for edge in span[:2]})

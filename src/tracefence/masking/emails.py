@@ -20,28 +20,32 @@ _CHINESE_NAME = Regex(r"(?<![\u4e00-\u9fff])[\u4e00-\u9fff]{1,4}$")
 
 def _address(match: re.Match[str], spans: list[Span]) -> int:
     text, (at, end) = match.string, match.span()
-    if match["top"].lower() in _FILE_TYPES or text.startswith((":/", ":~"), end):
+    if match["top"].lower() in _FILE_TYPES or match["path"]:
         return end
     if spans and spans[-1][1] >= at > spans[-1][0] and spans[-1][2] in _IN_URLS:
         return end
     start = run_start(text, at, _PLAIN, 128)
-    if "\xc0" <= text[start - 1] < "\u0180":  # the longer list takes twice as long
-        start = run_start(text, at, _LOCAL, 128)
+    if text[start - 1] not in ' "' or start == at or text[start] in ".+-":
+        start = _start_of_odd_name(text, at)
+    if start < at and text[start:at] != "git" and not (text[start - 1] in "/ " and _is_login(text, start)):
+        spans.append((start, end, "email"))
+    return end
+
+
+def _start_of_odd_name(text: str, at: int) -> int:
+    start = run_start(text, at, _LOCAL, 128)
     if text[start - 1] in "'Bb" and (joint := _JOINT.search(text, max(start - 3, 0), start)):
         start = run_start(text, joint.start(), _LOCAL, 32)
     while start < at and text[start] in ".+-":
         start += 1
     if start == at and (name := _CHINESE_NAME.search(text, max(at - 5, 0), at)):
-        start = name.start()
-    if start >= at or text[start:at] == "git":
-        return end
-    if not (text[start - 1] in "/ " and _is_login(text[max(start - 40, 0) : start])):
-        spans.append((start, end, "email"))
-    return end
+        return name.start()
+    return start
 
 
-def _is_login(before: str) -> bool:
-    return ("ssh " in before or "scp " in before or before.endswith("//")) and bool(_LOGIN.search(before))
+def _is_login(text: str, start: int) -> bool:
+    before = text[start - 40 if start > 40 else 0 : start]
+    return ("ssh " in before or "scp " in before or before[-1:] == "/") and bool(_LOGIN.search(before))
 
 
 _PROVIDERS = "gmail|outlook|hotmail|yahoo|icloud|protonmail|foxmail|qq|163|126|sina"
@@ -86,7 +90,7 @@ RULES = [
     Rule(
         ["@", "%40"],
         r"(?<!\s)(?:@|%40)(?:[A-Za-z0-9\xc0-\u017f-]{1,63}+\.|[\u4e00-\u9fff]{1,10}\.(?=c[no]|net)){1,8}"
-        r"(?P<top>[a-z]{2,24}+|[A-Z]{2,24}+|Com|Org|Net|Cn|Edu)(?!\(\))",
+        r"(?P<top>[a-z]{2,24}+|[A-Z]{2,24}+|Com|Org|Net|Cn|Edu)(?!\(\))(?=(?P<path>:[/~])?)",
         _address,
     ),
 ]

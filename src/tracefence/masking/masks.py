@@ -15,6 +15,7 @@ SENSITIVE = "sensitive"  # the kind of whatever a user, not a rule, has picked o
 SPELLED_AT = r"(?i: ?[\[({<](?:at|@)[\])}>] ?| (?:at|@) |_at_|#)"
 SPELLED_DOT = r"(?i: ?[\[({<](?:dot|\.)[\])}>] ?| dot |_dot_)"
 
+_SPELLED_IN_MANY_WAYS = NUMBER_KINDS | {"phone", "email"}
 _AT, _DOT = Regex(SPELLED_AT), Regex(SPELLED_DOT)
 _PARTIAL = Regex(r"[^\s*]{0,8}\*{4,}(?:\w{0,4}|@[\w.-]+)")
 _PUNCTUATION = str.maketrans("", "", " -.()/+_")
@@ -30,16 +31,16 @@ def is_mask(text: str) -> bool:
 
 def canonical(kind: str, value: str) -> str:
     """The one spelling of a value from which its tag is made."""
-    if kind != "phone" and kind != "email" and kind not in NUMBER_KINDS:
+    if kind not in _SPELLED_IN_MANY_WAYS:
         return value
     if "\\" in value:
         value = unescaped(value)
     if not value.isascii():
         value = value.translate(NARROW)
-    if len(value) == 11 and value.isdigit() and value[0] == "1":
-        return value
     if kind == "email":
         return _plain_address(value.lower())
+    if len(value) == 11 and value.isdigit() and value[0] == "1":
+        return value
     if kind == "phone" and (code := _COUNTRY_CODE.match(value)):
         value = value[code.end() :]
     if not value.isdigit():

@@ -65,7 +65,7 @@ def _numbers(hit: re.Match[str], spans: list[Span]) -> int:
 
 def _stands_alone(text: str, start: int, number: str) -> bool:
     """Whether a number is more than the tail of a hash or a decimal, and is not said to be something else."""
-    if number.endswith("0000000") and _UNIT.match(text, start + len(number)):
+    if number[-1] == "0" and number.endswith("0000000") and _UNIT.match(text, start + len(number)):
         return False
     before = text[start - 24 if start > 24 else 0 : start]
     if before[-1:] not in ' "':
@@ -75,14 +75,12 @@ def _stands_alone(text: str, start: int, number: str) -> bool:
             return before.lower().endswith(_GLUED_LABELS)
         if before[-1] in ".-" and before[-2:-1].isdigit():
             return before[-1] == "-" and len(number) == 11  # a date or a serial number, then a mobile
-    return number[0] in "+(" or not _follows_reference(before)
-
-
-def _follows_reference(before: str) -> bool:
+    if number[0] in "+(":
+        return True
     before = before.removesuffix(" is ").rstrip(" \t\"'\\:=#：是为/._-")
     if before[-1:].isascii():
-        return _is_reference(before[len(before.rstrip(_NAME_CHARACTERS)) :])
-    return before[-1] in "额号戳" and _is_reference(before[-4:])
+        return not _is_reference(before[len(before.rstrip(_NAME_CHARACTERS)) :])
+    return not (before[-1] in "额号戳" and _is_reference(before[-4:]))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -152,13 +150,13 @@ def _iban_clues(country: str) -> list[str]:
     return [f"{country}00"]
 
 
-_GROUPINGS = ["000 0000", "00 0000 0000", "0000 000 000", "00 00 00 00 00", "000 000 00000"]
+_GROUPINGS = ["000 0000", "0000 000 000", "00 00 00 00 00"]
 
 
 def _long_number(match: re.Match[str], spans: list[Span]) -> int:
     """The commonest case, a mobile number by itself, is spared the search of its surroundings."""
     text, (start, end) = match.string, match.span()
-    if match["by_itself"]:
+    if match.lastgroup:
         if _stands_alone(text, start, match[0]):
             spans.append((start, end, "phone"))
         return end
