@@ -13,7 +13,7 @@ def find():
     return ClueFinder(CLUES).find
 
 
-@pytest.mark.parametrize("before", ["", "é ", "中文 ", "😀", "\ud800\udc00 "])
+@pytest.mark.parametrize("before", ["", "é ", "中文 ", "😀", "\ud800\udc00 ", "很长的文字" * 99])
 def test_clues_come_in_order_and_their_places_count_characters(find, before):
     hits = find(before + "PaSS akia AKIA 12-34 密码 PIN是 567")
     assert [(start - len(before), clue) for start, clue in hits] == [
@@ -24,6 +24,12 @@ def test_clues_come_in_order_and_their_places_count_characters(find, before):
         (24, 4),
         (29, 5),
     ]
+
+
+def test_places_are_right_however_far_apart_the_clues_are(find):
+    parts = ["pass", "pass", "PASS", " 123 ", "密码", "1234", "密码", "pin是"]
+    text = "".join(part.ljust(300, "文") for part in parts)
+    assert find(text) == [(0, 0), (300, 0), (600, 0), (901, 5), (1200, 3), (1800, 3), (2100, 4)]
 
 
 def test_a_signal_handler_may_scan_during_a_scan_and_its_exception_gets_through(find):

@@ -112,6 +112,12 @@ def test_a_secret_is_found_wherever_the_scanner_cuts_the_text(masker, values, fi
         assert masker.text(filler * length + secrets)[0][length:] == expected
 
 
+def test_a_lone_surrogate_does_not_shift_what_is_found_after_it(masker):
+    gap = "文" * 300
+    masked, _ = masker.text(f"{gap}\ud800key={gap} 13812345678 {gap}?key=")
+    assert MASK.sub("§", masked) == f"{gap}\ud800key={gap} § {gap}?key="
+
+
 def test_a_long_secret_is_masked_to_its_end(masker, values):
     for text in (
         "token=" + values.run(50_000),

@@ -11,6 +11,7 @@ Hit = tuple[int, int]  # where a clue starts, and its number
 # No UTF-8 matches this. Asking where it starts keeps Hyperscan from building a second engine, for tiny
 # texts, which would take longer to compile than all the rest.
 _NEVER = rb"\xff[\xfe\xff]"
+_FAR = 200  # bytes, from where looking for a clue again is quicker than counting the characters up to it
 
 
 class Clue(NamedTuple):
@@ -18,10 +19,13 @@ class Clue(NamedTuple):
 
     pattern: str
     width: int
+    is_whole: bool = False  # those bytes are all of the match, so they are a match wherever they stand
 
 
 def exactly(text: str) -> Clue:
-    return Clue(re.escape(text), len(text.encode()))
+    return Clue(
+        re.escape(text), len(text.encode()), is_whole="?" not in text
+    )  # a lone surrogate is sought as ?
 
 
 def like(text: str) -> Clue:
@@ -29,8 +33,8 @@ def like(text: str) -> Clue:
     if text[:-1] and text[:-1].isascii() and not text.isascii():
         head = like(text[:-1])
         return Clue(rf"{head.pattern}[\xc0-\xff]", head.width + 1)
-    pattern, width = exactly(text.lower())
-    return Clue("(?i)" + re.sub("[0-9]", r"\\d", pattern), width)
+    clue = exactly(text.lower())
+    return clue._replace(pattern="(?i)" + re.sub("[0-9]", r"\\d", clue.pattern))
 
 
 class ClueFinder:
@@ -41,6 +45,7 @@ class ClueFinder:
             hits.append((end - widths[number], number))
 
         self._note = note
+        self._whole_widths = [clue.width * clue.is_whole for clue in clues]
         self._database = hyperscan.Database()
         self._database.compile(
             [_NEVER, *(clue.pattern.encode() for clue in clues)],
@@ -61,14 +66,16 @@ class ClueFinder:
         self._database.scan(data, self._note, 0, hits, scratch)
         self._idle_scratches.append(scratch)
         hits.sort()
-        return hits if not hits or text.isascii() else _in_characters(hits, data)
+        return hits if not hits or text.isascii() else self._in_characters(hits, text, data)
 
-
-def _in_characters(hits: list[Hit], data: bytes) -> list[Hit]:
-    converted = []
-    position = last = 0
-    for start, number in hits:
-        position += len(data[last:start].decode())
-        last = start
-        converted.append((position, number))
-    return converted
+    def _in_characters(self, hits: list[Hit], text: str, data: bytes) -> list[Hit]:
+        converted = []
+        position = last = 0
+        for start, number in hits:
+            if start - last > _FAR and (width := self._whole_widths[number]):
+                position = text.index(data[start : start + width].decode(), position + 1)
+            else:
+                position += len(data[last:start].decode())
+            last = start
+            converted.append((position, number))
+        return converted

@@ -29,13 +29,18 @@ _FUNCTION_WORDS = (
 _DESCRIBES = Regex(
     rf"(?i) (?!(?:{_FUNCTION_WORDS})(?![a-z]))[a-z]+(?:[ ,.:\n]|$)|[强长规策管错找重算加框学本箱]"
 )
-_REST_OF_SENTENCE = Regex(
-    r"""(?:[^\n.。;；|\\"<{}=]++|\.\.+|\.(?!\s)|\. (?=It|(?:\w+ ){1,2}one )|"(?![,:}\]])){0,20}+"""
+_SIGN = "[A-Za-z0-9!@#$%^&*+_.?~-]"
+_WORD = f"{_SIGN}{{5,39}}[A-Za-z0-9!@#$%^&*+]"
+# The first sign stands before its conditions, so that a search can skip to it.
+_WHOLE_WORD = (
+    rf"{_SIGN}(?<![!#-&*-9;-_a-z].)(?:(?<![A-Za-z])|(?=[A-Za-z]*+[!#-&*-9?@^_~]))"
+    rf"{_SIGN}{{4,38}}[A-Za-z0-9!@#$%^&*+]"
 )
-_WORD = r"[A-Za-z0-9!@#$%^&*+_.?~-]{5,39}[A-Za-z0-9!@#$%^&*+]"
-_CANDIDATE = Regex(
-    rf"(?P<masked>\[(?:{'|'.join(sorted(CREDENTIAL_KINDS))}):|\*{{6}})"
-    rf"|(?<![!#-&*-9;-_a-z{{-~]){_WORD}(?=[.?]*+(?![!#-&(*+\-/-:<-_a-z{{]))"
+_CANDIDATE = Regex(rf"{_WHOLE_WORD}(?=[.?]*+(?![!#-&(*+\-/-:<-_a-z{{]))")
+# The end of the sentence, or a password that is masked already. Each starts with a literal, to skip to.
+_ENDS_SEARCH = Regex(
+    r"""\n|。|;|；|\||\\|<|\{|\}|=|\.(?<!\.\.)(?=\s)(?! It| (?:\w+ ){1,2}one )|"[,:}\]]"""
+    rf"|\[(?:{'|'.join(sorted(CREDENTIAL_KINDS))}):|\*\*{{5}}"
 )
 _OPENERS = " \"'`(（“「【"
 _POINTS = Regex(
@@ -51,10 +56,11 @@ _OTHER_SUBJECT = Regex(
     r"|[，？](?![现新旧原就还好应可其也都默初临]|.{0,4}密码)[^，？]{1,8}[是为：]|[账帐工单编型序]号|账户|用户名|手机|邮箱|版本|名[字称]"
 )
 _SPEAKS_FOR_ITSELF = Regex(r"(?=.*[A-Za-z])(?=.*\d)(?:.*\w[!#$%^&*]|.*[A-Z].*@)")
-_LONGEST_SENTENCE = 140
+_LONGEST_SENTENCE = 180
 
+_END_OF_TIE = Regex("[ 是个为当作做]")  # spares most Chinese the search below
 _BEFORE_NAME = Regex(
-    rf"""(?<![!#-&*-9;-_a-z])({_WORD})["'`”]?"""
+    rf"""({_WHOLE_WORD})["'`”]?"""
     r"(?:(?i: (?:as|is|was|(?:for|into)(?= (?:the|a|your|my) )"
     r"|(?:when|if|at) (?:\w+ ){0,3}(?:for|the))(?: \w+){0,3} )"
     r"| ?(?:就?是|这个|作为|当作?|做)[\u4e00-\u9fff]{0,4})$"
@@ -67,13 +73,14 @@ def _in_sentence(name: re.Match[str], spans: list[Span]) -> int:
         return 0  # part of a name in code, or of a mask
     if _DESCRIBES.match(text, end):
         return 0
-    stop = (_REST_OF_SENTENCE.match(text, end, end + _LONGEST_SENTENCE) or name).end()
-    if spans and spans[-1][0] >= end and spans[-1][2] in CREDENTIAL_KINDS:
-        stop = min(stop, spans[-1][0])  # as when its label has just given it away
-    if (before := _BEFORE_NAME.search(text, max(start - 70, 0), start)) and looks_chosen(before[1]):
-        spans.append((*before.span(1), "password"))
-    for word in _CANDIDATE.finditer(text, end, stop + 41):
-        if word.start() >= stop or word["masked"]:
+    found = spans[-1][0] if spans and spans[-1][2] in CREDENTIAL_KINDS else -1  # as just now by its label
+    if _END_OF_TIE.search(text, max(start - 5, 0), start):
+        before = _BEFORE_NAME.search(text, max(start - 70, 0), start)
+        if before and looks_chosen(before[1]):
+            spans.append((*before.span(1), "password"))
+    stop = _ENDS_SEARCH.search(text, end, end + _LONGEST_SENTENCE)
+    for word in _CANDIDATE.finditer(text, end, stop.end() if stop else end + _LONGEST_SENTENCE):
+        if end <= found <= word.start() or (stop and word.end() > stop.start()):
             break
         if looks_chosen(word[0]) and _is_meant(word[0], text[end : word.start()].rstrip(_OPENERS)):
             spans.append((*word.span(), "password"))
