@@ -2,7 +2,9 @@ import asyncio
 import contextvars
 import gc
 import os
+import time
 import uuid
+from datetime import timedelta
 
 import openai
 import pytest
@@ -317,3 +319,14 @@ def test_a_handler_for_each_request_leaves_few_files_open():
 
     assert len(os.listdir("/dev/fd")) - before <= 16
     assert events(folder="log0")[-1]["event"] == "segment_end"
+
+
+def test_a_step_lies_inside_its_parent_however_slow_the_parents_start_is_to_write():
+    def slow_disk(line):
+        time.sleep(0.05 if line.get("name") == "outer" and line["event"] == "chain_start" else 0)
+
+    with tracefence.record(sink=slow_disk), tracefence.span("outer"), tracefence.span("inner"):
+        pass
+
+    outer, inner = latest().spans
+    assert outer.start_time <= inner.start_time < outer.start_time + timedelta(milliseconds=outer.duration_ms)

@@ -158,9 +158,7 @@ class LiveSpan:
         """The labels go on the root, and on a later span only where they are new."""
         parent = self.parent
         self.name = draft.label(self.raw_name) or "unnamed"
-        self.start_time = self.run.now()
         fields: dict[str, Any] = {
-            "ts": self.start_time,
             "trace_id": self.run.trace_id,
             "span_id": self.span_id,
             "parent_span_id": None if parent is None else parent.span_id,
@@ -186,10 +184,14 @@ class LiveSpan:
 
     def _begin(self, draft: Draft, event: SpanStart, decision: Event | None = None) -> None:
         """`draft.values` has the values that `decision` names too."""
-        events = [draft.complete(event)] if decision is None else [decision, draft.complete(event)]
+        event.ts = self.start_time = self.run.now()
+        self._began = time.perf_counter_ns()
+        events = [draft.complete(event)]
+        if decision is not None:
+            decision.ts = event.ts
+            events.insert(0, decision)
         self.recorder.write_start(events, draft.values, self.parent is None)
         self.run.open[self.span_id] = self
-        self._began = time.perf_counter_ns()
 
     def _verdict(self, draft: Draft, outcome: Outcome, error: BaseException | None) -> tuple[Any, str | None]:
         """The status and the error's text. The traceback is kept once, where the error was first seen."""

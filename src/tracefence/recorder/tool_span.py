@@ -129,7 +129,6 @@ class ToolSpan(LiveSpan):
         if reply and reply.kinds and request.thought:  # it was masked with the reply
             captured.kinds.update(kind for kind in reply.kinds if f"[{kind}:" in request.thought)
         action = AgentAction(
-            ts=start.ts,
             trace_id=start.trace_id,
             span_id=start.span_id,
             tool=start.tool,
