@@ -4,6 +4,7 @@ A word counts if it looks chosen, stands in the sentence that speaks of a passwo
 """
 
 import re
+from itertools import islice
 
 from tracefence.masking.clues import Clue, exactly
 from tracefence.masking.contexts import place
@@ -57,6 +58,7 @@ _OTHER_SUBJECT = Regex(
 )
 _SPEAKS_FOR_ITSELF = Regex(r"(?=.*[A-Za-z])(?=.*\d)(?:.*\w[!#$%^&*]|.*[A-Z].*@)")
 _LONGEST_SENTENCE = 180
+_MOST_CANDIDATES = 3
 
 _END_OF_TIE = Regex("[ 是个为当作做]")  # spares most Chinese the search below
 _BEFORE_NAME = Regex(
@@ -79,7 +81,8 @@ def _in_sentence(name: re.Match[str], spans: list[Span]) -> int:
         if before and looks_chosen(before[1]):
             spans.append((*before.span(1), "password"))
     stop = _ENDS_SEARCH.search(text, end, end + _LONGEST_SENTENCE)
-    for word in _CANDIDATE.finditer(text, end, stop.end() if stop else end + _LONGEST_SENTENCE):
+    words = _CANDIDATE.finditer(text, end, stop.end() if stop else end + _LONGEST_SENTENCE)
+    for word in islice(words, _MOST_CANDIDATES):
         if end <= found <= word.start() or (stop and word.end() > stop.start()):
             break
         if looks_chosen(word[0]) and _is_meant(word[0], text[end : word.start()].rstrip(_OPENERS)):
