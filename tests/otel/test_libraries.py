@@ -209,3 +209,40 @@ def test_a_note_in_langchain_inside_another_frameworks_tool_lands_on_langchains_
         ("delegate", 0),
         ("weather", 1),
     ]
+
+
+def test_a_pydantic_ai_run_that_stops_for_approval_is_interrupted_and_has_no_answer(provider):
+    tools = [pydantic_ai.Tool(weather, requires_approval=True)]
+    PydanticAI("pydantic-ai", provider).run(
+        LOOK_UP, tools=tools, output_type=[str, pydantic_ai.DeferredToolRequests]
+    )
+    trace = latest()
+    assert (trace.status, trace.answer, trace.calls) == ("interrupted", None, [])
+    assert trace.roots[0].value("interrupt") == [{"name": "weather", "args": {"city": "Oslo"}}]
+
+
+@pytest.mark.parametrize("framework", OPENAI_AGENTS, indirect=True)
+@pytest.mark.parametrize(("decision", "statuses"), [("approve", ["success"] * 2), ("reject", ["denied"])])
+def test_an_openai_agents_call_is_no_success_until_it_is_approved(framework, decision, statuses):
+    def refund(order: str) -> None:
+        """Returns nothing, as a call that waits does."""
+
+    async def run(url):
+        async with AsyncOpenAI(base_url=f"{url}/v1", api_key="none") as client:
+            model = agents.OpenAIChatCompletionsModel("gpt-4o", client)
+            agent = agents.Agent(
+                "shop", model=model, tools=[agents.function_tool(refund, needs_approval=True)]
+            )
+            paused = await agents.Runner.run(agent, "Refund A17.")
+            state = paused.to_state()
+            getattr(state, decision)(paused.interruptions[0], **{f"always_{decision}": True})
+            with agents.trace("resumed"):
+                await agents.Runner.run(agent, state)
+
+    refunds = [calls("refund", {"order": order}, call_id=order) for order in ("A17", "B22")]
+    with ModelServer(in_turn(*refunds, says("Done."))) as server:
+        asyncio.run(run(server.url))
+
+    resumed, paused = tracefence.open_log().traces()
+    assert (paused.status, [call["status"] for call in paused.calls]) == ("interrupted", ["interrupted"])
+    assert (resumed.status, [call["status"] for call in resumed.calls]) == ("success", statuses)

@@ -6,8 +6,8 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import StatusCode
 
 from tracefence.otel.attributes import Attributes
-from tracefence.otel.libraries import is_openai_agents, status_text
-from tracefence.otel.steps import ChainStep, Step
+from tracefence.otel.libraries import is_openai_agents, status_text, withheld_approval
+from tracefence.otel.steps import ChainStep, Step, ToolStep
 from tracefence.recorder.objects import describe_error
 from tracefence.recorder.outcome import status_of
 
@@ -23,6 +23,11 @@ def read_ending(
     failed = span.status.status_code is StatusCode.ERROR
     outcome = step.outcome
 
+    withheld = withheld_approval(span) if isinstance(step, ToolStep) else None
+    if withheld == "interrupted":
+        outcome.status, outcome.details["interrupt"] = withheld, "ApprovalRequired"
+    elif withheld:
+        outcome.fail(status_text(span) or "The call was not approved.", status=withheld, phase="selection")
     if in_flight and _was_ended_by(in_flight, step, span, type_name if failed else None):
         if outcome.status is None and status_of(in_flight) != "success":
             outcome.fail(describe_error(in_flight), status=status_of(in_flight))

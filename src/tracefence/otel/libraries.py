@@ -2,10 +2,15 @@
 
 import ast
 import sys
+import traceback
+from collections.abc import Iterator
 from types import FrameType
+from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan
 
+from tracefence.events.lines import Status
+from tracefence.otel.attributes import parsed
 from tracefence.recorder import current
 from tracefence.recorder.core import Recorder
 from tracefence.recorder.model_span import ModelSpan
@@ -34,6 +39,30 @@ def status_text(span: ReadableSpan) -> str:
         return str(fields.get("data", fields)["error"])
     except (ValueError, SyntaxError, LookupError, TypeError, AttributeError):
         return text
+
+
+def withheld_approval(span: ReadableSpan) -> Status | None:
+    """Why the OpenAI Agents SDK did not run the tool whose span is ending.
+
+    The span of a call that waits is like that of one that returned None, so only the stack can tell.
+    """
+    for frame in _callers() if is_openai_agents(span) else ():
+        if frame.f_code.co_name == "_run_single_tool":
+            if (held := frame.f_locals.get("approval_result")) is None:
+                return None
+            return "interrupted" if getattr(held.run_item, "type", "") == "tool_approval_item" else "denied"
+    return None
+
+
+def deferred_calls(output: Any) -> list[Any]:
+    """Those that a Pydantic AI run has stopped for. They have no span, and are given as its output."""
+    groups = [output.get("approvals"), output.get("calls")] if isinstance(output, dict) else []
+    calls = [call for group in groups if isinstance(group, list) for call in group]
+    return [
+        {"name": call.get("tool_name"), "args": parsed(call.get("args"))}
+        for call in calls
+        if isinstance(call, dict) and call.get("part_kind") == "tool-call"
+    ]
 
 
 def is_bookkeeping(span: ReadableSpan, kind: str | None, parent_name: str | None) -> bool:
@@ -71,9 +100,9 @@ def _native_spans(recorder: Recorder) -> list[LiveSpan]:
 
 def _is_called_by_langchain_model() -> bool:
     """LangChain sets no context for a model call, so only the stack can tell."""
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        if frame.f_globals.get("__name__", "").startswith("langchain_core.language_models."):
-            return True
-        frame = frame.f_back
-    return False
+    modules = (frame.f_globals.get("__name__", "") for frame in _callers())
+    return any(name.startswith("langchain_core.language_models.") for name in modules)
+
+
+def _callers() -> Iterator[FrameType]:
+    return (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))

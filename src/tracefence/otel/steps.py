@@ -7,6 +7,7 @@ from tracefence.events.lines import Kind, SpanEnd
 from tracefence.events.messages import as_message, calls_of, is_message
 from tracefence.otel import content
 from tracefence.otel.attributes import Attributes
+from tracefence.otel.libraries import deferred_calls
 from tracefence.otel.runs import AgentRun
 from tracefence.recorder import unrun_calls
 from tracefence.recorder.chain_span import ChainSpan
@@ -58,6 +59,9 @@ class ChainStep(Step, ChainSpan):
     def close(self, attributes: Attributes, succeeded: bool) -> None:
         run, question, output = self.run, _input_of(attributes), content.answer_of(attributes)
         is_outermost = self.parent is None or self.parent.run is not run
+        if succeeded and ((deferred := deferred_calls(output)) or run.is_waiting):
+            self.outcome.status, output, succeeded = "interrupted", None, False
+            self.outcome.details["interrupt"] = deferred or "ApprovalRequired"
         if is_outermost or not succeeded:
             unrun_calls.settle_unknown(self, self.outcome.error or "")
         if is_outermost:
@@ -84,6 +88,7 @@ class ModelStep(Step, ModelSpan):
         if self.run.question is None:
             asked = [message for message in map(as_message, messages) if message["role"] == "user"]
             self.run.question = asked[-1] if asked else prompt
+        self.run.is_waiting = False
         if self.run.requests:
             self._settle_answered(messages)
         self.model, self.provider = attributes["model"], attributes["provider"]
@@ -154,6 +159,7 @@ class ToolStep(Step, ToolSpan):
             outcome.status, outcome.error, outcome.details["interrupt"] = "interrupted", None, deferral
         elif not succeeded and self._refused_arguments(attributes):
             outcome.failed_phase = outcome.failed_phase or "parameters"
+        self.run.is_waiting |= outcome.status == "interrupted"
         # A tool may take nothing or return nothing. With neither on its span, content is not captured.
         is_bare = arguments is None and outcome.output is None
         self.lacks(
