@@ -10,6 +10,7 @@ import time
 
 from langchain.agents import create_agent
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
 
 import tracefence
 from benchmarks.overhead.workload import Spec, Workload
@@ -22,6 +23,13 @@ def turns(count, callbacks):
     workload = Workload(Spec(count, 2000))
     workload.agent = workload.agent.with_config(recursion_limit=10_000)
     workload.run(callbacks)
+
+
+def conversation(count, callbacks):
+    model = Scripted(replies=[f"Answer {number}. " * 40 for number in range(count)])
+    agent = create_agent(model, [], system_prompt="Be brief.", checkpointer=InMemorySaver())
+    for number in range(count):
+        agent.invoke(ask(f"Question {number}?"), {"callbacks": callbacks, "configurable": {"thread_id": "t"}})
 
 
 def large_result(megabytes, callbacks):
@@ -66,24 +74,29 @@ for name in [name for name in vars(RecordingHandler) if name.startswith("on_")]:
 
 
 def measure(scenario, size):
-    """Milliseconds to record, bytes written, and milliseconds to index and show."""
+    """Milliseconds to record and for all the rest, bytes written, and milliseconds to index and show."""
     gc.collect()
     gc.disable()  # or the framework's garbage is collected on the recorder's time
     with tempfile.TemporaryDirectory() as folder:
         handler = TimedHandler(folder)
+        began = time.process_time()
         scenario(size, [handler])
+        framework = time.process_time() - began - handler.seconds
         gc.enable()
         began = time.process_time()
         cli("show", "--dir", folder)
         read = time.process_time() - began
-        return handler.seconds * 1e3, tracefence.open_log(folder).size()["bytes_uncompressed"], read * 1e3
+        written = tracefence.open_log(folder).size()["bytes_uncompressed"]
+        return handler.seconds * 1e3, framework * 1e3, written, read * 1e3
 
 
 if __name__ == "__main__":
-    for scenario, size in ((turns, 30), (large_result, 1), (concurrent_runs, 100), (streamed_tokens, 2000)):
+    sizes = {turns: 30, conversation: 30, large_result: 1, concurrent_runs: 100, streamed_tokens: 2000}
+    for scenario, size in sizes.items():
         measure(scenario, size)  # warms up
         usual, large = measure(scenario, size), measure(scenario, 10 * size)
-        figures = zip(("record {:.0f} ms", "{:,} bytes", "show {:.0f} ms"), usual, large, strict=True)
+        texts = "record {:.0f} ms", "LangChain {:.0f} ms", "{:,} bytes", "show {:.0f} ms"
+        figures = zip(texts, usual, large, strict=True)
         print(
             f"{scenario.__name__} {10 * size}:",
             ", ".join(f"{text.format(b)} ({b / a:.1f}x)" for text, a, b in figures),

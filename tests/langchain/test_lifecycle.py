@@ -23,7 +23,8 @@ from tests.support import ROOT, Scripted, Streaming, ai, ask, call, cli, events,
 from tracefence.errors import RecordingError
 from tracefence.events.lines import TokenUsage
 from tracefence.langchain import AgentLogHandler
-from tracefence.recorder.spans import LiveSpan, Run
+from tracefence.recorder.run import Run
+from tracefence.recorder.spans import LiveSpan
 
 
 @tool

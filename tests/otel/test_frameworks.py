@@ -15,7 +15,7 @@ from tracefence.errors import Denied
 from tracefence.events.times import microseconds
 from tracefence.otel import processor
 from tracefence.recorder.manual import guard_decision
-from tracefence.recorder.spans import Run
+from tracefence.recorder.run import Run
 
 LOOK_UP = calls("weather", {"city": "Oslo"}, "I need the forecast.")
 NAMES = ["pydantic-ai", "openai-agents+openinference", "openai-agents+genai"]

@@ -299,3 +299,16 @@ def test_a_run_in_the_cluster_can_be_replayed(remote):
 
     assert questions(replay.traces) == [FIRST, SECOND, THIRD]
     assert all(call.replayed for trace in replay.traces for call in trace.of_kind("tool"))
+
+
+def test_the_command_replays_from_the_cluster(remote, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    Path("agent.py").write_text("from tests.ship.sample import converse\nconverse()\n")
+
+    cli("replay", "--from", remote, "--session", "chat-1", "agent.py")
+
+    assert questions(tracefence.open_log().traces(oldest_first=True)) == [FIRST, SECOND, THIRD]
+
+
+def test_an_empty_cluster_says_how_to_fill_it(cluster):
+    assert "Send a log with `tracefence ship`" in cli("ls", "--from", cluster.url).stderr

@@ -16,7 +16,7 @@ from tracefence.store.indexer import Progress
 from tracefence.store.problems import TORN
 from tracefence.store.signing import own_public_key, read_public_key
 from tracefence.store.source import Source
-from tracefence.traces.reader import HOW_TO_RECORD
+from tracefence.traces.reader import how_to_fill
 
 
 def verify(
@@ -38,7 +38,7 @@ def verify(
     survey = Survey(source, archives, marks, progress, processes)
     files = [file for file in survey.checked if file.is_log]
     if not (files or survey.chains or seal_path):
-        raise LogError(f"There is no log in {source.location}. {HOW_TO_RECORD}")
+        raise LogError(f"There is no log in {source.location}. {how_to_fill(source.location)}")
     chains = survey.chains.values()
     verification = Verification(
         faults=faults + _first_of_each_writer(survey, _faults(survey, seal, trusted)),

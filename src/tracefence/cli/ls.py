@@ -7,7 +7,7 @@ from tracefence.cli.screen import Piece, Screen, complain, local_time, print_jso
 from tracefence.events.text import duration, one_line
 from tracefence.log import Log
 from tracefence.store.query import Filters
-from tracefence.traces.reader import HOW_TO_RECORD
+from tracefence.traces.reader import how_to_fill
 from tracefence.traces.trace import Trace
 
 NUMBERS = ("time", "calls", "tokens")
@@ -30,9 +30,8 @@ def ls(log: Log, limit: int, filters: Filters, as_json: bool) -> None:
             rows.append(_row(trace, check(trace)))
     if not found:
         where = log.source.location
-        complain(
-            f"No run in {where} matches." if filters else f"There are no runs in {where}. {HOW_TO_RECORD}"
-        )
+        empty = f"There are no runs in {where}. {how_to_fill(where)}"
+        complain(f"No run in {where} matches." if filters else empty)
     elif rows:
         if not any(row["session"] for row in rows):
             rows = [{header: cell for header, cell in row.items() if header != "session"} for row in rows]

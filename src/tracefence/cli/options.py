@@ -27,7 +27,7 @@ _FILTERS = {
     "tag": ("TAG", "Runs with this tag."),
 }
 
-_WORK_ON_A_CLUSTER = "ls show export check why search stats diff view verify seal audit prune".split()  # noqa: SIM905
+_WORK_ON_A_CLUSTER = "ls show export check why search stats diff replay view verify seal audit prune".split()  # noqa: SIM905
 
 _folder_option = click.option(
     "--dir", "folder", metavar="PATH", help="The log folder.  [default: ./.tracefence]"

@@ -17,7 +17,7 @@ from tracefence.ship.patience import Patience
 from tracefence.ship.shipper import Shipment, Shipper
 from tracefence.store.checkpoints import Checkpoint, checkpoints_in
 from tracefence.store.segments import segment_files
-from tracefence.traces.reader import HOW_TO_RECORD
+from tracefence.traces.reader import how_to_fill
 
 
 @click.command()
@@ -43,7 +43,7 @@ def ship(
     if settings.dir.is_file():
         raise LogError(f"{settings.dir} is a file. Only a log folder or an archive can be shipped.")
     if not follow and not segment_files(settings.dir):
-        raise LogError(f"There is no log in {settings.dir}. {HOW_TO_RECORD}")
+        raise LogError(f"There is no log in {settings.dir}. {how_to_fill(settings.dir)}")
     if status:
         lags = [lag_of(checkpoint) for checkpoint in _checkpoints(settings, url, otlp)]
         print_json(lags) if as_json else _show_lags(lags)

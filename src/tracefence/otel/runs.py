@@ -6,7 +6,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from tracefence.events.times import format_time
-from tracefence.recorder.spans import LiveSpan, Run
+from tracefence.recorder.run import Run
+from tracefence.recorder.spans import LiveSpan
 
 _moment: ContextVar[int | None] = ContextVar("tracefence_otel_moment", default=None)
 

@@ -4,22 +4,16 @@ import os
 import time
 import traceback
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from tracefence.events.lines import Event, SpanEnd, SpanStart
-from tracefence.events.times import now
 from tracefence.recorder.core import Recorder
 from tracefence.recorder.draft import Draft
-from tracefence.recorder.labels import NO_LABELS, Labels, current_labels, opentelemetry_ids
-from tracefence.recorder.memo import Memo
+from tracefence.recorder.labels import NO_LABELS, Labels, current_labels
 from tracefence.recorder.objects import describe_error
 from tracefence.recorder.outcome import Outcome, status_of
+from tracefence.recorder.run import Run
 
-if TYPE_CHECKING:
-    from tracefence.recorder.model_span import Reply
-    from tracefence.recorder.tool_span import Request
-
-MAX_OPEN_REQUESTS = 1000
 MAX_TAGS = 100
 
 _spare_ids: list[str] = []  # made many at a time, which is four times cheaper
@@ -35,42 +29,15 @@ def _new_span_id() -> str:
             _spare_ids.extend(os.urandom(2048).hex(" ", 8).split())
 
 
-class Run:
-    """What the spans under one root share. It is freed with the last of them."""
+class Watcher(Protocol):
+    """Sees every span in the process, and may change what it will write."""
 
-    def __init__(self, trace_id: str | None) -> None:
-        self.upstream_span_id: str | None
-        upstream = None if trace_id else opentelemetry_ids()
-        self.trace_id, self.upstream_span_id = upstream or (trace_id or os.urandom(16).hex(), None)
-        self.memo = Memo()
-        self.open: dict[str, LiveSpan] = {}
-        self.requests: list[Request] = []  # calls that a model asked for and no tool has taken up
-        self.taken: dict[str | None, Request] = {}  # of the latest reply, for a call that is tried again
-        self.last_reply: Reply | None = None
-        self.last_traced_error: int | None = None
-        self._clock = ""
+    def made(self, span: "LiveSpan") -> None: ...
 
-    def take(self, request: "Request") -> bool:
-        """Remove a request, unless another thread just did."""
-        self.taken[request.call_id] = request
-        try:
-            self.requests.remove(request)
-        except ValueError:
-            return False
-        return True
+    def ending(self, span: "LiveSpan", error: BaseException | None) -> None: ...
 
-    def ask(self, requests: "list[Request]") -> None:
-        self.taken.clear()
-        self.requests += requests
-        del self.requests[:-MAX_OPEN_REQUESTS]
 
-    def now(self) -> str:
-        """The time, held still if the clock steps back, so that a run's events sort in order."""
-        moment = now()
-        if moment < self._clock:
-            return self._clock
-        self._clock = moment
-        return moment
+watchers: list[Watcher] = []
 
 
 class LiveSpan:
@@ -105,6 +72,9 @@ class LiveSpan:
             recorder.conversations.resume(self.context.session_id or labels.session_id, self.run.memo)
         else:
             self.run = parent.run
+        if watchers:
+            for watcher in watchers.copy():
+                watcher.made(self)
 
     def ancestors(self) -> "Iterator[LiveSpan]":
         span = self.parent
@@ -123,6 +93,9 @@ class LiveSpan:
         if self.ended:
             return
         self.ended = True
+        if watchers:
+            for watcher in watchers[::-1]:
+                watcher.ending(self, error)
         duration = self.elapsed_ms() if duration_ms is None else duration_ms
         self.run.open.pop(self.span_id, None)
         outcome, draft = self.outcome, self.draft()

@@ -18,7 +18,8 @@ from tracefence.events.lines import (
 from tracefence.masking.declared import recognise_renamed
 from tracefence.recorder.draft import MAX_PATH, Draft
 from tracefence.recorder.outcome import Outcome
-from tracefence.recorder.spans import LiveSpan, Run
+from tracefence.recorder.run import Run
+from tracefence.recorder.spans import LiveSpan
 
 if TYPE_CHECKING:
     from tracefence.recorder.model_span import Reply

@@ -147,11 +147,12 @@ def _call(span: Span) -> Call:
 
 
 def _has_partial_masks(span: Span, call: Call) -> bool:
-    if not any(event and event.masked for event in (span.start, span.end)):
+    tagged = [f"[{kind}:" for event in (span.start, span.end) if event for kind in event.masked]
+    previews = as_text([span.start, span.end]) if tagged else ""  # they often tell, and a prompt is long
+    if not tagged or any(mask in previews for mask in tagged):
         return False
     text = as_text([call.request, call.output, call.error, call.details])
-    kinds = (kind for event in (span.start, span.end) if event for kind in event.masked)
-    return "****" in text and not any(f"[{kind}:" in text for kind in kinds)
+    return "****" in text and not any(mask in text for mask in tagged)
 
 
 def _in_order(siblings: list[Span], replies: dict[str, Span]) -> tuple[list[Span], set[Span]]:

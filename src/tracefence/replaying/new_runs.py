@@ -4,14 +4,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from tracefence.recorder.core import Recorder
 from tracefence.recorder.labels import Labels
 from tracefence.recorder.objects import describe_error
-from tracefence.recorder.spans import LiveSpan
+from tracefence.recorder.spans import LiveSpan, watchers
 from tracefence.replaying.player import Player
-from tracefence.replaying.swapping import swapped
 from tracefence.replaying.turn import Turn
 
 
@@ -34,26 +32,25 @@ class NewRuns:
 
     @contextmanager
     def watched(self) -> Iterator[None]:
-        begin, end = LiveSpan.__init__, LiveSpan.end
-
-        def began(span: LiveSpan, *args: Any, **kwargs: Any) -> None:
-            begin(span, *args, **kwargs)
-            if self._player:
-                self._relabel(span, self._player)
-            if span.parent is None:
-                self._recorders.setdefault(span.run.trace_id, span.recorder)
-
-        def ends(span: LiveSpan, error: BaseException | None = None, *args: Any, **kwargs: Any) -> None:
-            outcome = span.outcome
-            if turn := self.turns.pop(span, None):
-                turn.ended(outcome.error or (None if outcome.status else _refusal(error)))
-            elif self._player and "model" not in self._player.plan.live:
-                # A call that could never run, such as one to an unknown tool, is the recorded model's.
-                outcome.replayed |= outcome.failed_phase in ("intent", "selection", "parameters")
-            end(span, error, *args, **kwargs)
-
-        with swapped(LiveSpan, "__init__", began), swapped(LiveSpan, "end", ends):
+        watchers.append(self)
+        try:
             yield
+        finally:
+            watchers.remove(self)
+
+    def made(self, span: LiveSpan) -> None:
+        if self._player:
+            self._relabel(span, self._player)
+        if span.parent is None:
+            self._recorders.setdefault(span.run.trace_id, span.recorder)
+
+    def ending(self, span: LiveSpan, error: BaseException | None) -> None:
+        outcome = span.outcome
+        if turn := self.turns.pop(span, None):
+            turn.ended(outcome.error or (None if outcome.status else _refusal(error)))
+        elif self._player and "model" not in self._player.plan.live:
+            # A call that could never run, such as one to an unknown tool, is the recorded model's.
+            outcome.replayed |= outcome.failed_phase in ("intent", "selection", "parameters")
 
     def _relabel(self, span: LiveSpan, player: Player) -> None:
         """Unchanged code gives the ids that it gave before, but must not add to that trace or session."""

@@ -21,11 +21,14 @@ from tracefence.traces.trace import Trace
 if TYPE_CHECKING:
     from tracefence.masking import Masker
 
-HOW_TO_RECORD = (
-    "Record one with `tracefence run agent.py` or `tracefence.record()`, or try `tracefence demo`."
-)
-
 T = TypeVar("T")
+
+
+def how_to_fill(location: object) -> str:
+    """What to do about a folder or a cluster that has no runs."""
+    if "://" in str(location):
+        return "Send a log with `tracefence ship`, and check `index_prefix` in [shipping]."
+    return "Record one with `tracefence run agent.py` or `tracefence.record()`, or try `tracefence demo`."
 
 
 def at_most(limit: int | None, items: Iterable[T]) -> Iterator[T]:
@@ -76,7 +79,8 @@ class Reader:
         if not self.source.complete("", 1):
             self.source.refresh()
         if not self.source.complete("", 1):
-            raise TraceNotFound(f"There are no runs in {self.source.location}. {HOW_TO_RECORD}")
+            where = self.source.location
+            raise TraceNotFound(f"There are no runs in {where}. {how_to_fill(where)}")
 
     def traces(
         self,

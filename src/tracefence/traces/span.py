@@ -31,7 +31,7 @@ class Span:
         self.children: list[Span] = []
         self.number: int | None = None  # its step number; a framework's wrapper has none
         self.contents = contents
-        self._live = live
+        self.live = live
 
     def __repr__(self) -> str:
         return f"<Span {self.kind} {self.name!r} {self.status}>"
@@ -53,7 +53,7 @@ class Span:
 
     @property
     def status(self) -> str:
-        return self.end.status if self.end else "running" if self._live else "unfinished"
+        return self.end.status if self.end else "running" if self.live else "unfinished"
 
     @property
     def failed(self) -> bool:

@@ -37,7 +37,7 @@ class SpanStream:
         """The open spans, which from now on read as unfinished."""
         spans, self._open = self.open, {}
         for span in spans:
-            span._live = False
+            span.live = False
         return spans
 
     def _begin(self, start: SpanStart) -> Span:
