@@ -15,7 +15,7 @@ def test_every_page_also_shows_a_log_in_a_cluster(cluster, serve):  # noqa: F811
     expected = {
         "/?grouped=1": "2 turns",
         "/?q=A1025": "<mark>A1025</mark>",
-        f"/runs/{b}?step=8": f'href="/runs/{a}"',
+        f"/runs/{b}?step=8": f'href="{viewer.access.home}/runs/{a}"',
         f"/runs/{b}/pane?step=8": "你是售后客服。",
         f"/runs/{b}/export?": "Denied by the guard",
         f"/compare?run={a}&run={b}": "2 differences",
