@@ -1,72 +1,64 @@
 """One fast pass over a text, which finds the places where a rule is worth trying."""
 
-import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from string import ascii_lowercase, ascii_uppercase
+from typing import NamedTuple
 
-import hyperscan
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 Hit = tuple[int, int]  # where a clue starts, and its number
 
-# No UTF-8 matches this. Asking where it starts keeps Hyperscan from building a second engine, for tiny
-# texts, which would take longer to compile than all the rest.
-_NEVER = rb"\xff[\xfe\xff]"
+_FOLD = bytes.maketrans(f"{ascii_uppercase}123456789".encode(), f"{ascii_lowercase}000000000".encode())
+_FIRST_BYTES = range(0xC2, 0xF5)  # of the characters that are not ASCII
 _FAR = 200  # bytes, from where looking for a clue again is quicker than counting the characters up to it
 
 
 class Clue(NamedTuple):
-    """`pattern` is Hyperscan's, over UTF-8. A rule is tried `width` bytes before the end of each match."""
+    """UTF-8, sought in any case and with any digits. A rule is tried where `text` starts."""
 
-    pattern: str
-    width: int
-    is_whole: bool = False  # those bytes are all of the match, so they are a match wherever they stand
-
-
-def exactly(text: str) -> Clue:
-    return Clue(
-        re.escape(text), len(text.encode()), is_whole="?" not in text
-    )  # a lone surrogate is sought as ?
+    text: bytes
+    before: bytes = b""
 
 
-def like(text: str) -> Clue:
-    """`text` in any case and with any digits. A non-ASCII end of an ASCII text stands for any such."""
-    if text[:-1] and text[:-1].isascii() and not text.isascii():
-        head = like(text[:-1])
-        return Clue(rf"{head.pattern}[\xc0-\xff]", head.width + 1)
-    clue = exactly(text.lower())
-    return clue._replace(pattern="(?i)" + re.sub("[0-9]", r"\\d", clue.pattern))
+def like(text: str) -> list[Clue]:
+    """A non-ASCII end of an ASCII text stands for any such."""
+    head = text[:-1]
+    if head and head.isascii() and not text.isascii():
+        return [Clue(head.encode().translate(_FOLD) + bytes([first])) for first in _FIRST_BYTES]
+    return [Clue(text.encode().translate(_FOLD))]
+
+
+def after(words: Iterable[str], text: str) -> list[Clue]:
+    """`text`, where it follows one of `words`."""
+    return [Clue(text.encode(), word.encode()) for word in words]
+
+
+def digits_in_a_row(count: int) -> list[Clue]:
+    """Only where they start, or a long number would be a clue at each of its digits."""
+    return [Clue(b"0" * count, bytes([last])) for last in sorted(set(_FOLD[:0xC0]) - set(b"0"))]
 
 
 class ClueFinder:
+    """Not Hyperscan: it takes the GIL anew for each hit, which beside a busy thread costs 5 ms."""
+
     def __init__(self, clues: Sequence[Clue]) -> None:
-        widths = [clue.width for clue in clues]
-
-        def note(number: int, _start: int, end: int, _flags: int, hits: Any) -> None:
-            hits.append((end - widths[number], number))
-
-        self._note = note
-        self._whole_widths = [clue.width * clue.is_whole for clue in clues]
-        self._database = hyperscan.Database()
-        self._database.compile(
-            [_NEVER, *(clue.pattern.encode() for clue in clues)],
-            [len(clues), *range(len(clues))],
-            flags=[hyperscan.HS_FLAG_SOM_LEFTMOST] + [0] * len(clues),
-        )
-        # Each scan needs its own. A pool serves threads, signal handlers and forks alike.
-        self._idle_scratches: list[hyperscan.Scratch] = []
+        self._skips = [len(clue.before) - 1 for clue in clues]
+        self._whole_widths = [len(text) * (not before and text[-1] < 0xC0) for text, before in clues]
+        self._search = BytesAhoCorasick(
+            [(before + text).translate(_FOLD) for text, before in clues], implementation=Implementation.DFA
+        ).find_matches_as_indexes
 
     def find(self, text: str) -> list[Hit]:
         """The clues in order. They may overlap: "rootPassword" holds "otp"."""
-        data = text.encode("utf-8", "replace") + b"\0"  # a clue may ask what follows it
-        try:
-            scratch = self._idle_scratches.pop()
-        except IndexError:
-            scratch = hyperscan.Scratch(self._database)
-        hits: list[Hit] = []
-        self._database.scan(data, self._note, 0, hits, scratch)
-        self._idle_scratches.append(scratch)
+        data = text.encode("utf-8", "surrogatepass")
+        if not (
+            found := self._search(b"\0" + data.translate(_FOLD), True)
+        ):  # a clue may ask what precedes it
+            return []
+        skips = self._skips
+        hits = [(start + skips[number], number) for number, start, _ in found]
         hits.sort()
-        return hits if not hits or text.isascii() else self._in_characters(hits, text, data)
+        return hits if text.isascii() else self._in_characters(hits, text, data)
 
     def _in_characters(self, hits: list[Hit], text: str, data: bytes) -> list[Hit]:
         converted = []
@@ -75,7 +67,7 @@ class ClueFinder:
             if start - last > _FAR and (width := self._whole_widths[number]):
                 position = text.index(data[start : start + width].decode(), position + 1)
             else:
-                position += len(data[last:start].decode())
+                position += len(data[last:start].decode("utf-8", "surrogatepass"))
             last = start
             converted.append((position, number))
         return converted

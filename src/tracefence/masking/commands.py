@@ -1,6 +1,5 @@
 """Passwords among the arguments of a command."""
 
-from tracefence.masking.clues import Clue
 from tracefence.masking.contexts import ARGUMENT, LITERAL, place
 from tracefence.masking.rule import QUOTE
 from tracefence.masking.values import Doubt, looks_chosen
@@ -90,5 +89,5 @@ RULES = [
         rf"(?:(?:(?<![^\n])|(?<=\\n))AUTH|(?<=> )(?i:auth)) (?:\w{{1,64}} )??{_LAST_ON_LINE}",
         looks_chosen,
     ),
-    place("password", [Clue(r"USER [^ ]+PASS ", 5)], rf"PASS {_LAST_ON_LINE}"),
+    place("password", ["user "], rf"USER [^ ]{{1,100}}PASS {_LAST_ON_LINE}"),
 ]

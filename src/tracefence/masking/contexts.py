@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 
-from tracefence.masking.clues import Clue
+from tracefence.masking.clues import Clue, after
 from tracefence.masking.rule import ALPHANUMERIC, QUOTE, Regex, Rule, Span, starts_word
 from tracefence.masking.values import Doubt, is_secret, is_weak_password, looks_chosen, mentions_a_secret
 
@@ -69,6 +69,8 @@ def _user_info(match: re.Match[str], spans: list[Span]) -> int:
     """Starts from the @, which is far rarer than a URL."""
     text, at = match.string, match.start()
     word = text[at - 360 if at > 360 else 0 : at].rpartition(" ")[2]  # neither kind of login has a space
+    if ":" not in word:
+        return 0
     start = at - len(word)
     if text.startswith(("@tcp(", "@unix("), at):
         login = _GO_LOGIN.search(text, max(at - 100, 0), at)
@@ -97,7 +99,7 @@ def _is_no_variable(value: str) -> bool:
 
 
 RULES = [
-    Rule([Clue(":[^ ]*@", 1)], r"(?<=\S)@[\w\[$%{/]", _user_info),
+    Rule(["@"], r"(?<=\S)@[\w\[$%{/]", _user_info),
     place("password", [":thin:"], r":thin:\w{1,64}/([^\s@]{1,100})@"),
     place(
         "token",
@@ -159,15 +161,18 @@ RULES = [
         rf"(?i)(?:auth ?= ?|\w+)\([^,()\n]{{1,80}}, ?{LITERAL}\)",
     ),
     place("password", ["httpbasicauth("], rf"HTTPBasicAuth\([^,()\n]{{1,80}}, ?{LITERAL}\)"),
-    place("password", [Clue(r"connect\(", 1)], rf"\({_SKIPPED}22, ?{_SKIPPED}{LITERAL}[,)]"),  # SSH
+    place("password", after(["connect"], "("), rf"\({_SKIPPED}22, ?{_SKIPPED}{LITERAL}[,)]"),  # SSH
     # Calls that take a password by position: after a user's name, or after a host and a user's name.
     place(
-        "password", [Clue(r"(?:Credentials?|basic_auth)\(", 1)], rf"\({_SKIPPED}{LITERAL}[,)]", looks_chosen
+        "password",
+        after(["credential", "credentials", "basic_auth"], "("),
+        rf"\({_SKIPPED}{LITERAL}[,)]",
+        looks_chosen,
     ),
     place(
         "password",
-        [Clue(r"(?:connect|getConnection|mysqli|PDO|FTP)\(", 1)],
-        rf"(?:(?<!connect)\(|\((?={QUOTE})){_SKIPPED}(?!\d){_SKIPPED}{LITERAL}[,)]",
+        after(["connect", "getconnection", "mysqli", "pdo", "ftp"], "("),
+        rf"(?:(?<![Cc]onnect)\(|\((?={QUOTE})){_SKIPPED}(?!\d){_SKIPPED}{LITERAL}[,)]",
         looks_chosen,
     ),
     place(

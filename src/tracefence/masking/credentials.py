@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable
 
-from tracefence.masking.clues import Clue, exactly
 from tracefence.masking.rule import Regex, Rule, Span, starts_word
 from tracefence.masking.values import is_placeholder, is_words
 
 
-def shape(kind: str, prefixes: str, rest: str, clues: Iterable[Clue] = (), is_key_id: bool = False) -> Rule:
+def shape(kind: str, prefixes: str, rest: str, clues: Iterable[str] = (), is_key_id: bool = False) -> Rule:
     """A credential that starts a word with one of the space-separated `prefixes`.
 
     A prefix that is common in ordinary text needs longer `clues`. A cloud's key id is often followed by its
@@ -27,7 +26,7 @@ def shape(kind: str, prefixes: str, rest: str, clues: Iterable[Clue] = (), is_ke
         return end
 
     pattern = Regex(rest)
-    return Rule(clues or [*map(exactly, prefixes.split())], "|".join(map(re.escape, prefixes.split())), read)
+    return Rule(clues or prefixes.split(), "|".join(map(re.escape, prefixes.split())), read)
 
 
 def _is_harmless(body: str) -> bool:
@@ -180,8 +179,8 @@ RULES = [
     shape("token", "EAAA", f"{_B}{{60}}(?![+=]|{_B})"),  # Square
     shape("token", "sl.", rf"(?:u\.)?{_B}{{130,}}"),  # Dropbox
     shape("api_key", "re_", f"{_A}{{8}}_{_RANDOM}{_A}{{24}}(?!{_B})"),  # Resend
-    shape("api_key", "SK", f"{_HEX}{{32}}(?!{_A})", [Clue(f"SK{_HEX}", 3)]),  # Twilio
-    shape("secret", "SEC", f"{_HEX}{{64}}(?!{_A})", [Clue(f"SEC{_HEX}", 4)]),  # DingTalk
+    shape("api_key", "SK", f"{_HEX}{{32}}(?!{_A})", [f"sk{digit}" for digit in "0abcdef"]),  # Twilio
+    shape("secret", "SEC", f"{_HEX}{{64}}(?!{_A})", [f"sec{digit}" for digit in "0abcdef"]),  # DingTalk
     shape("secret", "xsmtpsib- FLWSECK- FLWSECK_TEST- access_token$production$", r"[\w$-]{32,}"),
     _ending("token", "!AQ !AR", r"!A[QR][\w.]{80,}(?<![.])", f"00D{_A}{{12}}"),  # Salesforce
     shape("token", "ntn_", f"{_A}{{40,}}"),
@@ -195,7 +194,7 @@ RULES = [
         r"(?:hooks.slack.com/\w+|/api/webhooks/\d+|/bot/v2/hook)/(?P<value>[\w/-]{20,})",
         _after_prefix,
     ),
-    Rule([Clue(rf"(?:{_HEX}{{32}}|pat{_A}{{14}}|{_A}{{24}}\.{_B}{{6}})\.", 1)], _AROUND_A_DOT, _around_a_dot),
+    Rule([], _AROUND_A_DOT, _around_a_dot),
     # Formats.
     shape("jwt", "eyJ", rf"{_B}{{8,2000}}+=*(?:\.{_B}*\.{_B}+\.{_B}+\.{_B}+|\.{_B}{{2,}}=*(?:\.{_B}+)?)"),
     shape("private_key", "AGE-SECRET-KEY-1", "[A-Z0-9]{50,}"),

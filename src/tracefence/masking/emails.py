@@ -2,7 +2,7 @@
 
 import re
 
-from tracefence.masking.clues import Clue
+from tracefence.masking.clues import after
 from tracefence.masking.masks import SPELLED_AT, SPELLED_DOT
 from tracefence.masking.rule import ALPHANUMERIC, Regex, Rule, Span, run_start
 
@@ -48,7 +48,7 @@ def _is_login(text: str, start: int) -> bool:
     return ("ssh " in before or "scp " in before or before[-1:] == "/") and bool(_LOGIN.search(before))
 
 
-_PROVIDERS = "gmail|outlook|hotmail|yahoo|icloud|protonmail|foxmail|qq|163|126|sina"
+_PROVIDERS = "gmail outlook hotmail yahoo icloud protonmail foxmail qq 163 126 sina"
 _PART = r"[A-Za-z0-9-]{1,40}+"
 _SPELLED = Regex(
     rf"(?:(?<![A-Za-z0-9+\\-])|(?<=\\[nrt]))(?P<name>{_PART}(?:(?:{SPELLED_DOT}|[.+]|_(?!at_)){_PART}){{0,4}}?)"
@@ -82,7 +82,7 @@ RULES = [
                 for sign in ("at", "@", "dot")
             ),
             *["[.]", "(.)", " dot ", "_dot_"],
-            Clue(rf"(?i)(?:#| at | @ )(?:{_PROVIDERS})\.", 1),
+            *after((at + name for at in ("#", " at ", " @ ") for name in _PROVIDERS.split()), "."),
         ],
         "",
         _spelled_address,

@@ -6,7 +6,6 @@ A word counts if it looks chosen, stands in the sentence that speaks of a passwo
 import re
 from itertools import islice
 
-from tracefence.masking.clues import Clue, exactly
 from tracefence.masking.contexts import place
 from tracefence.masking.masks import CREDENTIAL_KINDS
 from tracefence.masking.rule import Regex, Rule, Span, starts_word
@@ -14,7 +13,7 @@ from tracefence.masking.values import Doubt, is_secret, looks_chosen
 
 _CLUES = (
     *["passw", "passc", "passp", "pasword", "pw ", "pwd ", "p/w", "密码", "密碼", "口令", "パスワード"],
-    *["mot de passe", "contrase", "kennwort", "senha", "пароль"],
+    *["mot de passe", "contrase", "kennwort", "senha", "пароль", "Пароль"],
 )
 _NAME = (
     r"(?:(?i:pass(?:word|wort|wr?d|code|phrase)|pasword|pwd?|p/w|mot de passe|contrase[nñ]a|kennwort"
@@ -114,7 +113,7 @@ _USER = r"""["'`]?[\w.@\\-]{1,64}["'`]?"""
 _SECOND = rf"""["'`]?({_WORD})(?![\w/])"""
 _CHINESE_PAIRS = ("账号密码", "帐号密码", "用户名密码")
 RULES = [
-    Rule([*_CLUES, exactly("Пароль")], _NAME, _in_sentence, label=True),
+    Rule(_CLUES, _NAME, _in_sentence, label=True),
     Rule(
         [f" {tie} {whose} {name}" for tie, whose in _OWNERS for name in ("passw", "api ", "token", "secret")],
         r"(?i) \w+ \w+ (?:(?P<password>password)|api key|token|secret)\b",
@@ -142,7 +141,7 @@ RULES = [
         rf"(?i)\w+ (?:/|and) {_SECOND}",
         looks_chosen,
     ),
-    place("password", [Clue(r"(?i)u: ?[^ ]+ p:", 2)], rf"[pP]: ?{_SECOND}", looks_chosen),
+    place("password", ["u:"], rf"[uU]: ?[^ ]{{1,100}} [pP]: ?{_SECOND}", looks_chosen),
     place(
         "password",
         ["unlock", "decrypt "],

@@ -2,9 +2,8 @@
 
 import functools
 import re
-from string import digits
 
-from tracefence.masking.clues import Clue
+from tracefence.masking.clues import digits_in_a_row
 from tracefence.masking.names import REFERENCE_NAME
 from tracefence.masking.rule import ALPHANUMERIC, Regex, Rule, Span, run_start, starts_word
 
@@ -155,20 +154,20 @@ _GROUPINGS = ["000 0000", "0000 000 000", "00 00 00 00 00"]
 
 def _long_number(match: re.Match[str], spans: list[Span]) -> int:
     """The commonest case, a mobile number by itself, is spared the search of its surroundings."""
-    text, (start, end) = match.string, match.span()
-    if match.lastgroup:
-        if _stands_alone(text, start, match[0]):
-            spans.append((start, end, "phone"))
-        return end
-    start = max(start - 8, 0)
-    number = _LONG_NUMBER.match(text, start + len(text[start:end].rstrip(digits)))
-    return _numbers(number, spans) if number else end
+    if not match.lastgroup:
+        return _numbers(match, spans)
+    start, end = match.span()
+    if _stands_alone(match.string, start, match[0]):
+        spans.append((start, end, "phone"))
+    return end
 
 
-_BY_ITSELF = r"(?<![\d().+-])(?<![\d ().+-] )1[3-9]\d{9}(?![\w-]|[ .][\d ().+-])"
-_LONG_NUMBER = Regex(rf"(?:0086|86)?1[3-9]\d{{9}}(?!\d)|(?=\d{{14}})(?:{_ID_NUMBER}|{_CARD})(?!\d)")
-# The last 11 digits. Most long numbers are timestamps and ids, which their length or first digits rule out.
-_LONG_NUMBER_CLUE = Clue(r"(?:^|\D)(?:\d{11}|861\d{10}|(?:[3-8]\d|2[1-7]|1[1-5]|00)\d{12,17})\D", 12)
+# Most long numbers are timestamps and ids, which this turns away at once.
+_LONG_NUMBER = (
+    r"(?P<by_itself>(?<![\d().+-])(?<![\d ().+-] )1[3-9]\d{9}(?![\w-]|[ .][\d ().+-]))"
+    rf"|(?:0086|86)?1[3-9]\d{{9}}(?!\d)|(?=\d{{14}})(?:{_ID_NUMBER}|{_CARD})(?!\d)"
+    r"|(?<=[%ua-fA-F])(?:(?<=%)|(?<=\\u)|(?<=\\u.)|(?<=\\u..)|(?<=\\u...))"  # it starts in an escape
+)
 
 
 def _hong_kong_id(match: re.Match[str], spans: list[Span]) -> int:
@@ -179,8 +178,7 @@ def _hong_kong_id(match: re.Match[str], spans: list[Span]) -> int:
 
 
 RULES = [
-    Rule([_LONG_NUMBER_CLUE], rf"(?P<by_itself>{_BY_ITSELF})|\d{{11}}", _long_number),
-    Rule([Clue(r"(?:%|\\u[0-9a-fA-F]{0,3})\d{11}", 11)], "", _numbers),  # the first digits are an escape's
+    Rule(digits_in_a_row(11), _LONG_NUMBER, _long_number),
     Rule(["000000(0)", "000000(a)"], r"(?<=[A-Z])\d{6}\([\dA]\)", _hong_kong_id),
     Rule(
         [

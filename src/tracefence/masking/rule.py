@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from string import ascii_letters, digits
 from typing import TYPE_CHECKING, Any
 
-from tracefence.masking.clues import Clue
+from tracefence.masking.clues import Clue, like
 
 Span = tuple[int, int, str]  # start, end, kind
 Reader = Callable[[re.Match[str], list[Span]], int]
@@ -41,7 +41,7 @@ class Regex:
 
 
 class Rule(Regex):
-    """A pattern that is tried only where one of its clues starts.
+    """A pattern that is tried only where one of its clues starts. With none, it costs a pass of its own.
 
     A clue that is plain text stands for all that is `like` it. `read` adds what it finds at a match to the
     spans, and returns the position up to which the rule need not be tried again.
@@ -51,7 +51,7 @@ class Rule(Regex):
 
     def __init__(self, clues: Iterable[str | Clue], pattern: str, read: Reader, label: bool = False) -> None:
         super().__init__(pattern)
-        self.clues = clues
+        self.clues = [each for clue in clues for each in (like(clue) if isinstance(clue, str) else [clue])]
         self.read = read
         self.label = label
 

@@ -1,7 +1,7 @@
 """Runs the rules over a text: one fast pass finds their clues, and patterns are tried only there."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from tracefence.errors import warn
 from tracefence.masking import (
@@ -16,24 +16,26 @@ from tracefence.masking import (
     numbers,
     tables,
 )
-from tracefence.masking.clues import Clue, ClueFinder, like
+from tracefence.masking.clues import Clue, ClueFinder
 from tracefence.masking.disguise import DISGUISE, find_unescaped, narrowed
 from tracefence.masking.masks import SENSITIVE
 from tracefence.masking.rule import Regex, Rule, Span
 
 # Pieces bound the memory that a text of nothing but clues can take.
 _PIECE = 32_768
-_LONGEST_CLUE = 400
+_LONGEST_CLUE = 64
+_SHORTEST_WITHOUT_CLUE = 49  # which spares ids and names a second pass
 _PLAIN_LABEL = Regex(
     r"""[A-Za-z]{1,12}+(?:["']?: ?|=| )"""
 )  # the commonest, at a tenth of the cost of them all
 
 
 class Scanner:
-    def __init__(self, rules: Iterable[Rule]) -> None:
+    def __init__(self, rules: Sequence[Rule]) -> None:
         rules_of: dict[Clue, list[Rule]] = {}
+        self._without_clue = [rule for rule in rules if not rule.clues]
         for rule in (*rules, DISGUISE):
-            for clue in dict.fromkeys(like(clue) if isinstance(clue, str) else clue for clue in rule.clues):
+            for clue in dict.fromkeys(rule.clues):
                 rules_of.setdefault(clue, []).append(rule)
         self._rules = list(rules_of.values())  # by the number of a clue
         self._find_clues = ClueFinder(list(rules_of)).find
@@ -58,6 +60,9 @@ class Scanner:
             if labels:
                 _read_labels(text, labels, {start: end for start, end, _ in spans[earlier:]}, spans, done)
             offset += _PIECE
+        for rule in self._without_clue if len(text) >= _SHORTEST_WITHOUT_CLUE else ():
+            for match in rule.finditer(text):
+                rule.read(match, spans)
         return spans
 
 
@@ -98,4 +103,4 @@ def find(text: str) -> list[Span]:
 @functools.cache
 def _built_in() -> Scanner:
     modules = (credentials, contexts, commands, emails, numbers, labels, nearby, nested, loose, tables)
-    return Scanner(rule for module in modules for rule in module.RULES)
+    return Scanner([rule for module in modules for rule in module.RULES])

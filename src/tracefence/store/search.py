@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
 from tracefence.events.codec import encode
 from tracefence.store.conditions import trace_condition
 from tracefence.store.indexer import Progress, with_progress
@@ -14,6 +16,7 @@ from tracefence.store.query import Query
 from tracefence.store.segments import DamagedSegment, Segment
 
 PREFILTER_BYTES = 64
+MOST_SPELLINGS = 64
 
 _TRACE_ID = re.compile(rb'"trace_id": ?"(\w+)"')
 _CONTENT_HASH = re.compile(rb'\{"event": ?"content",.{0,200}?"hash": ?"(\w{32})"')
@@ -54,21 +57,22 @@ def newest_first(
 
 def _prefilter(patterns: set[bytes]) -> Callable[[bytes], bool]:
     """Whether a block may hold a pattern. It is many times faster than folding the block's case to look."""
-    import hyperscan  # slow to load, and every command loads this module
+    finders = [
+        BytesAhoCorasick(_spellings(pattern), matchkind=MatchKind.LeftmostFirst).find_matches_as_indexes
+        for pattern in patterns
+    ]
+    return lambda block: any(find(block) for find in finders)
 
-    database = hyperscan.Database()
-    database.compile(
-        [pattern[:PREFILTER_BYTES] for pattern in patterns],
-        flags=hyperscan.HS_FLAG_CASELESS | hyperscan.HS_FLAG_SINGLEMATCH,
-        literal=True,
-    )
 
-    def may_hold(block: bytes) -> bool:
-        hits: list[object] = []
-        database.scan(block, lambda *hit: hits.append(hit))
-        return bool(hits)
-
-    return may_hold
+def _spellings(pattern: bytes) -> list[bytes]:
+    """Its beginning in every case: as much as has so few that they are sought with vector instructions."""
+    spellings = [b""]
+    for byte in pattern[:PREFILTER_BYTES]:
+        cases = {bytes([byte]), bytes([byte]).upper()}
+        if len(spellings) * len(cases) > MOST_SPELLINGS:
+            break
+        spellings = [spelling + case for spelling in spellings for case in cases]
+    return spellings
 
 
 def _traces_in(segment: Segment, patterns: set[bytes], may_hold: Callable[[bytes], bool]) -> set[str]:
