@@ -72,6 +72,13 @@ def test_a_graph_that_pauses_between_nodes_is_interrupted_until_it_is_resumed(re
     assert (latest().status, latest().answer, len(latest().calls)) == ("success", "Done.", 1)
 
 
+def test_a_pause_after_the_last_node_is_the_end_of_the_run(recording):
+    agent = create_agent(Scripted(replies=["Done."]), [], checkpointer=InMemorySaver())
+    agent.invoke(ask(), {"configurable": {"thread_id": "t"}}, interrupt_after=["model"])
+
+    assert (latest().status, latest().answer) == ("success", "Done.")
+
+
 def test_an_interrupt_is_no_error_and_its_resumption_shares_the_session(recording):
     graph, config = approval_graph(InMemorySaver()), {"configurable": {"thread_id": "t9"}}
     graph.invoke(ask(), config)
@@ -309,7 +316,11 @@ def test_other_handlers_still_see_a_text_model_start_in_async_code(recording, in
         def on_llm_start(self, serialized, prompts, **kwargs):
             seen.extend(prompts)
 
-    callbacks = [Theirs(), AgentLogHandler("second")]
+    class Extended(AgentLogHandler):
+        def on_llm_start(self, *args, **kwargs):
+            super().on_llm_start(*args, **kwargs)
+
+    callbacks = [Theirs(), Extended("second"), AgentLogHandler("third")]
     asyncio.run(FakeListLLM(responses=["a"]).abatch(["p", "q"], {"callbacks": callbacks}))
 
     assert (sorted(seen), latest().answer) == (["p", "q"], "a")

@@ -102,7 +102,7 @@ def during(*, ends: bool) -> Callable[[Callable[[Any, Any, Any, Named], None]], 
 
 
 class RecordingHandler(BaseCallbackHandler):
-    run_inline = True
+    run_inline = records_to_a_log = True
     ignore_chain = ignore_llm = ignore_chat_model = ignore_agent = False  # cheaper than the base's properties
 
     def __init__(self, recorder: Recorder) -> None:
