@@ -56,6 +56,35 @@ def test_a_message_that_was_edited_between_turns_is_recorded_as_it_now_is(record
     assert turn(messages)[0]["content"] == "Edited."
 
 
+def test_any_field_that_was_edited_in_place_is_recorded_as_it_now_is(recording):
+    messages = [{"role": "assistant", "content": "", "function_call": {"name": "old"}}, *history()]
+    turn(messages)
+    messages[0]["function_call"]["name"] = "new"
+
+    assert "old" not in str(turn(messages)[0])
+
+
+def test_what_a_recognizer_has_learned_between_turns_is_masked_in_the_older_messages():
+    names, messages = [], history("Hello. " * 40 + "I am Wei.")
+
+    def recognizer(text):
+        return [(text.index(name), text.index(name) + len(name), "name") for name in names if name in text]
+
+    with tracefence.record(masking={"recognizers": [recognizer]}):
+        turn(messages)
+        names.append("Wei")
+        assert "Wei" not in turn(messages)[0]["content"]
+
+
+def test_a_history_that_holds_itself_is_recorded(recording):
+    messages = history()
+    messages.insert(1, messages)
+    with tracefence.span("node", input=messages):
+        pass
+
+    assert "<cycle>" in str(latest().roots[0].value("input"))
+
+
 def test_a_secret_that_was_loaded_between_turns_is_masked_in_the_older_messages(recording, monkeypatch):
     messages = history("It is Zq8xv41Lmw0pT.")
     turn(messages)

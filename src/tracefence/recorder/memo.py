@@ -16,6 +16,7 @@ MAX_TRACKS = 6
 Track: TypeAlias = tuple[int | None, list[Any], Any]
 
 _NO_TRACK: Track = (None, [], None)
+_CONTAINERS = (dict, list)
 _FIELDS = repeat("__dict__")
 
 
@@ -61,9 +62,9 @@ class Memo:
         try:
             if type(state) is dict:
                 state = state.copy()
-                for key in ("content", "tool_calls", "additional_kwargs"):  # those edited in place
-                    if key in state and type(state[key]) is not str:
-                        state[key] = to_builtins(state[key])
+                for key, field in state.items():  # these may be edited in place
+                    if type(field) in _CONTAINERS and key != "artifact":
+                        state[key] = to_builtins(field)
             else:
                 state = to_builtins(state)
         except (TypeError, ValueError, RecursionError):

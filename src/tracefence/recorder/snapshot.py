@@ -42,7 +42,7 @@ class Snapshot(Walk, kw_only=True):
 
     def sequence(self, items: list[Any]) -> Any:
         size = len(items)
-        if size > SHORT_HISTORY and is_history(items):
+        if size > SHORT_HISTORY and self.most >= 0 and is_history(items):
             return self.history(items)
         self.items += size
         if self.items > self.most:

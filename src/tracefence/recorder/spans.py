@@ -69,7 +69,8 @@ class LiveSpan:
         if parent is None:
             self.run = Run(self.context.trace_id)
             recorder.masker.notice_environment()
-            recorder.conversations.resume(self.context.session_id or labels.session_id, self.run.memo)
+            if not recorder.masker.custom.finds:  # a user's own function may answer otherwise by now
+                recorder.conversations.resume(self.context.session_id or labels.session_id, self.run.memo)
         else:
             self.run = parent.run
         if watchers:
