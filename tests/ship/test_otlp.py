@@ -189,7 +189,7 @@ def test_a_busy_receiver_is_waited_for_as_long_as_it_asks(serve, monkeypatch):
 @pytest.mark.parametrize("status", [400, 500])
 def test_a_refused_batch_is_not_retried_but_can_be_resent(serve, status):
     record_runs()
-    server = serve(lambda request: (status, b"no") if request.body else (200, b""))
+    server = serve(lambda request: (200, b"") if 0 < len(request.body) < 20 else (status, b"no"))
     cli("ship", "--otlp", server.url, status=1)
     server.answer = lambda request: (200, b"")
     cli("ship", "--otlp", server.url, "--resend")

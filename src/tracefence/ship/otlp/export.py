@@ -32,6 +32,7 @@ class OtlpDestination:
         self.rejected = 0
         self._server = Server(exporting.url, exporting.headers, exporting.tls, exporting.timeout)
         self._report = report
+        self._has_taken_spans = False
 
     def prepare(self) -> None:
         """A receiver needs nothing."""
@@ -46,6 +47,7 @@ class OtlpDestination:
         reply = self._send(_merged(records))
         if reply.status < 300:
             self._read_success(reply.body)
+            self._has_taken_spans = True
             return []
         said = self._server.quote(bytes(byte for byte in reply.body[:2000] if byte >= 32))  # may be protobuf
         answer = f"answered {reply.status}" + f": {said}" * bool(said)
@@ -53,8 +55,7 @@ class OtlpDestination:
             raise Unavailable(f"{self.url} {answer}", reply.retry_after)
         if reply.status == 413:
             raise TooLarge
-        # The spans are to blame only if a request with none is taken, as the protocol says that it should be.
-        if (reply.status == 400 or reply.status >= 500) and self._send(_merged([])).status < 300:
+        if (reply.status == 400 or reply.status >= 500) and self._takes_other_requests(reply):
             return [Refusal(record, f"the receiver {answer}") for record in records]
         if reply.status >= 500:
             raise Unavailable(f"{self.url} {answer}", reply.retry_after)
@@ -67,6 +68,14 @@ class OtlpDestination:
 
     def close(self) -> None:
         self._server.close()
+
+    def _takes_other_requests(self, refusal: Reply) -> bool:
+        """Only then are the spans to blame. Some receivers refuse an empty body, so the trial has one."""
+        if self._has_taken_spans and refusal.status == 400:
+            return True
+        trial = ExportTraceServiceRequest()
+        trial.resource_spans.add().scope_spans.add()
+        return self._send(trial).status < 300
 
     def _send(self, request: ExportTraceServiceRequest) -> Reply:
         body = _as_json(request) if self._exporting.as_json else request.SerializeToString()
@@ -110,7 +119,7 @@ def _as_json(request: ExportTraceServiceRequest) -> bytes:
     """OTLP's JSON differs from protobuf's own: ids are hex, and enums are numbers."""
     data = json_format.MessageToDict(request, use_integers_for_enums=True)
     for resource in data.get("resourceSpans", ()):
-        for span in resource["scopeSpans"][0]["spans"]:
+        for span in resource["scopeSpans"][0].get("spans", ()):
             for name in span.keys() & {"traceId", "spanId", "parentSpanId"}:
                 span[name] = base64.b64decode(span[name]).hex()
     return encode(data)
