@@ -13,7 +13,7 @@ from langchain_core.tools import tool
 import tracefence
 from tests.model_server import ModelServer, says
 from tests.replay.agents import agent, answer, ran, recorded, saved
-from tests.support import ROOT, ai, call, cli
+from tests.support import ROOT, ai, call, cli, latest
 from tracefence.replaying import ReplayError
 
 FORMAT_1 = ROOT / "tests/fixtures/recording-1.json"
@@ -118,3 +118,20 @@ def test_partial_masks_are_not_saved():
 
     assert 'mask="partial"' in cli("replay", trace.trace_id, "--save", "run.json", status=2).stderr
     assert not Path("run.json").exists()
+
+
+@pytest.mark.parametrize("mask", ["tag", "partial"])
+@pytest.mark.parametrize(
+    "given", ["Log in with the password Xk29!vq7", {"senha": "Xk29!vq7"}, ["http", "-a", "bob:Xk29!vq7"]]
+)
+def test_a_recording_replays_under_rules_that_mask_more_than_its_own_did(given, mask):
+    run = tool("run", description="Runs.")(lambda given: "ok")
+    built = agent([ai("", call("run", given=given)), "Done."], [run])
+    with tracefence.record(mask=mask, masking={"allow": ["Xk29!vq7"]}):
+        answer(built)
+    trace = latest()
+    assert "Xk29!vq7" in str(trace.calls)
+
+    with tracefence.record(mask=mask), tracefence.replay(trace):
+        assert answer(built) == "Done."
+    assert "Xk29!vq7" not in str(latest().calls)

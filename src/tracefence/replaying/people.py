@@ -2,7 +2,7 @@
 
 from typing import Any, TypeAlias
 
-from tracefence.masking import CREDENTIAL_KINDS, MASK, Masker
+from tracefence.masking import CREDENTIAL_KINDS, MASK, Masker, Walk
 
 Pairs: TypeAlias = dict[str, str]  # a recorded mask, and the mask that the same value has in this run
 
@@ -22,15 +22,19 @@ class Comparison:
         if recorded == now:
             return True
         before = dict(self.new)
-        if not (result := self._alike(recorded, now)):
-            self.new = before
-        return result
+        if self._alike(recorded, now):
+            return True
+        self.new = dict(before)
+        if (masked := self._masked_again(recorded, now)) is not None and self._alike(masked, now):
+            return True
+        self.new = before
+        return False
 
     def _alike(self, recorded: Any, now: Any) -> bool:
         if type(recorded) is not type(now):
             return False
         if type(now) is str:
-            return self._same_text(recorded, now) or self._same_when_masked_again(recorded, now)
+            return self._same_text(recorded, now)
         if type(now) is list:
             return len(recorded) == len(now) and all(map(self.same, recorded, now))
         if type(now) is not dict or len(recorded) != len(now):
@@ -43,12 +47,19 @@ class Comparison:
             self.same(list(a), list(b)) for a, b in zip(*others, strict=True)
         )
 
-    def _same_when_masked_again(self, recorded: str, now: str) -> bool:
-        """Today's rules may mask what those of the recording let through."""
-        if not MASK.search(now):
-            return False
-        masked, kinds = self._masker.text(recorded)
-        return bool(kinds) and self._same_text(masked, now)
+    def _masked_again(self, recorded: Any, now: Any) -> Any:
+        """Today's rules may mask what those of the recording let through. None if they do not.
+
+        A container is looked at only if a name or an argument in it may say what its neighbour is.
+        """
+        if type(recorded) is str:
+            may_differ = type(now) is str and ("****" in now or bool(MASK.search(now)))
+        elif type(recorded) is list:
+            may_differ = bool(recorded) and type(recorded[0]) is str
+        else:
+            may_differ = type(recorded) is dict and not self._masker.easy_keys.issuperset(recorded)
+        masked = Walk(self._masker).value(recorded) if may_differ else recorded
+        return None if masked == recorded else masked
 
     def _same_text(self, recorded: str, now: str) -> bool:
         opening, *rest = MASK.split(recorded)
