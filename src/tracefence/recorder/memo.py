@@ -16,7 +16,7 @@ MAX_TRACKS = 6
 Track: TypeAlias = tuple[int | None, list[Any], Any]
 
 _NO_TRACK: Track = (None, [], None)
-_CONTAINERS = (dict, list)
+_EDITED_IN_PLACE = ("content", "tool_calls", "invalid_tool_calls", "additional_kwargs")
 _FIELDS = repeat("__dict__")
 
 
@@ -60,11 +60,11 @@ class Memo:
             self._messages.clear()
         state = getattr(message, "__dict__", message)
         try:
-            if type(state) is dict:
+            if state is not message:
                 state = state.copy()
-                for key, field in state.items():  # these may be edited in place
-                    if type(field) in _CONTAINERS and key != "artifact":
-                        state[key] = to_builtins(field)
+                for key in _EDITED_IN_PLACE:
+                    if type(state.get(key, "")) is not str:
+                        state[key] = to_builtins(state[key])
             else:
                 state = to_builtins(state)
         except (TypeError, ValueError, RecursionError):
