@@ -1,3 +1,4 @@
+import gc
 import os
 import random
 import shutil
@@ -8,11 +9,13 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from langchain_core.runnables import RunnableLambda
 
 import tracefence
 from tests.audit.logs import LOG, age, kinds, rechain, replace, run, unpack, verify, write
 from tests.support import cli, cli_json, raw_log, segment_paths, start_python
 from tracefence.errors import LogError, SettingsError
+from tracefence.langchain import AgentLogHandler
 from tracefence.settings import load_settings
 from tracefence.store.checkpoints import Checkpoint, Sent
 from tracefence.store.tombstones import FILE_NAME, read_tombstones
@@ -253,6 +256,15 @@ def test_an_idle_recorder_prunes_what_comes_of_age():
     for thread in threading.enumerate():
         if thread.name == "tracefence-retention":
             assert thread.finished.is_set()
+
+
+def test_a_recorder_that_is_dropped_leaves_no_timer_behind():
+    for number in range(40):
+        RunnableLambda(str).invoke(1, {"callbacks": [AgentLogHandler(f"tenant-{number}", keep="30d")]})
+    gc.collect()
+
+    timers = [thread for thread in threading.enumerate() if thread.name == "tracefence-retention"]
+    assert sum(not timer.finished.is_set() for timer in timers) <= 16
 
 
 def test_a_recorder_that_cannot_archive_warns_once_and_keeps_everything(caplog):

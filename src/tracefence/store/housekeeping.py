@@ -50,20 +50,19 @@ class Housekeeper:
 
     def stop(self) -> None:
         """Give the work in hand a moment to finish. What is left falls to the next writer."""
-        self._cancel_timer()
         if thread := self._thread:
             thread.join(PATIENCE_AT_EXIT)
         self._stopping = True
 
     def _set_timer(self) -> None:
-        self._cancel_timer()
+        self.cancel_timer()
         if age := self._settings.keep and self._settings.keep.seconds:
             wait = min(age, self._settings.segment_age)
             self._timer = threading.Timer(wait, Housekeeper._on_timer, [weakref.ref(self)])
             self._timer.name, self._timer.daemon = "tracefence-retention", True
             self._timer.start()
 
-    def _cancel_timer(self) -> None:
+    def cancel_timer(self) -> None:
         with self._mutex:
             if self._timer:
                 self._timer.cancel()

@@ -110,6 +110,7 @@ class Writer:
             if self._fd is not None and not self._busy:
                 self._end_segment()
                 self._let_go()
+        self._housekeeper.cancel_timer()
 
     def _append_nested(self) -> None:
         nested, self._nested = self._nested, []
