@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 
 import agents
 import httpx2
@@ -219,6 +220,60 @@ def test_a_pydantic_ai_run_that_stops_for_approval_is_interrupted_and_has_no_ans
     trace = latest()
     assert (trace.status, trace.answer, trace.calls) == ("interrupted", None, [])
     assert trace.roots[0].value("interrupt") == [{"name": "weather", "args": {"city": "Oslo"}}]
+
+
+def with_a_payer(run):
+    """Awaits `run(new_agent, pay)`. Each agent calls its first tool, if it has one, and then answers."""
+
+    def reply(request):
+        if request.get("tools") and request["messages"][-1]["role"] == "user":
+            name = request["tools"][0]["function"]["name"]
+            return calls(name, {"input": "5"}, call_id=name)
+        return says("Done.")
+
+    @agents.function_tool(needs_approval=True)
+    def pay(input: str) -> str:
+        """Pays."""
+        return "paid"
+
+    async def main(url):
+        async with AsyncOpenAI(base_url=f"{url}/v1", api_key="none") as client:
+            await run(partial(agents.Agent, model=agents.OpenAIChatCompletionsModel("gpt-4o", client)), pay)
+
+    with ModelServer(reply) as server:
+        asyncio.run(main(server.url))
+
+
+@pytest.mark.parametrize("framework", OPENAI_AGENTS, indirect=True)
+def test_an_openai_agents_workflow_that_was_approved_succeeds_with_no_further_model_call(framework):
+    async def run(new_agent, pay):
+        agent = new_agent("payer", tools=[pay], tool_use_behavior="stop_on_first_tool")
+        with agents.trace("workflow"):
+            paused = await agents.Runner.run(agent, "Pay.")
+            state = paused.to_state()
+            state.approve(paused.interruptions[0])
+            await agents.Runner.run(agent, state)
+
+    with_a_payer(run)
+
+    assert (latest().status, [call["status"] for call in latest().calls]) == (
+        "success",
+        ["interrupted", "success"],
+    )
+
+
+@pytest.mark.parametrize("framework", OPENAI_AGENTS, indirect=True)
+def test_an_approval_inside_an_agent_that_is_a_tool_interrupts_the_outer_run(framework):
+    async def run(new_agent, pay):
+        delegate = new_agent("payer", tools=[pay]).as_tool("delegate", "Delegates.")
+        await agents.Runner.run(new_agent("boss", tools=[delegate]), "Pay.")
+
+    with_a_payer(run)
+
+    assert (latest().status, [call["status"] for call in latest().calls]) == (
+        "interrupted",
+        ["interrupted"] * 2,
+    )
 
 
 @pytest.mark.parametrize("framework", OPENAI_AGENTS, indirect=True)

@@ -30,7 +30,6 @@ class AgentRun(Run):
     session_id: Any = None
     last_caller: LiveSpan | None = None  # the span around the model call that gave `last_reply`
     lacks_content = False
-    is_waiting = False  # a call of `last_reply` has stopped for an approval, or for a result from outside
 
     def __init__(self, trace_id: str, outer: Run | None) -> None:
         super().__init__(trace_id)

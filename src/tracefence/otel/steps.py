@@ -25,6 +25,7 @@ class Step(LiveSpan):
 
     run: AgentRun
     missing: tuple[str, ...] = ()  # the log's fields of which the instrumentation did not give all
+    is_waiting = False  # a call inside it has stopped for an approval, or for a result from outside
 
     def can_open(self, attributes: Attributes) -> bool:
         """Whether enough is known for the start, while the span still runs."""
@@ -44,6 +45,11 @@ class Step(LiveSpan):
         draft.truncated += [field for field in self.missing if field not in draft.truncated]
         return event
 
+    def tell_ancestors(self, is_waiting: bool) -> None:
+        for span in self.ancestors():
+            if isinstance(span, Step):
+                span.is_waiting = is_waiting
+
     def lacks(self, **fields: bool) -> None:
         self.missing += tuple(field for field, is_missing in fields.items() if is_missing)
         if self.missing:
@@ -54,12 +60,13 @@ class ChainStep(Step, ChainSpan):
     def open(self, attributes: Attributes) -> None:
         self.raw_name = attributes["agent"] or self.raw_name
         self._input = _input_of(attributes)
+        self.tell_ancestors(is_waiting=False)
         self.start(self._input)
 
     def close(self, attributes: Attributes, succeeded: bool) -> None:
         run, question, output = self.run, _input_of(attributes), content.answer_of(attributes)
         is_outermost = self.parent is None or self.parent.run is not run
-        if succeeded and ((deferred := deferred_calls(output)) or run.is_waiting):
+        if succeeded and ((deferred := deferred_calls(output)) or self.is_waiting):
             self.outcome.status, output, succeeded = "interrupted", None, False
             self.outcome.details["interrupt"] = deferred or "ApprovalRequired"
         if is_outermost or not succeeded:
@@ -88,7 +95,7 @@ class ModelStep(Step, ModelSpan):
         if self.run.question is None:
             asked = [message for message in map(as_message, messages) if message["role"] == "user"]
             self.run.question = asked[-1] if asked else prompt
-        self.run.is_waiting = False
+        self.tell_ancestors(is_waiting=False)
         if self.run.requests:
             self._settle_answered(messages)
         self.model, self.provider = attributes["model"], attributes["provider"]
@@ -155,11 +162,13 @@ class ToolStep(Step, ToolSpan):
             self._correct(arguments)
         self.call_id = attributes["call_id"] or self.call_id
         outcome.output = attributes.json("result")
-        if deferral := attributes["deferral"]:  # it waits for an approval, or for a result from outside
+        inner_waits = self.is_waiting and succeeded and outcome.output is None  # as an agent that is a tool
+        if deferral := attributes["deferral"] or ("ApprovalRequired" if inner_waits else None):
             outcome.status, outcome.error, outcome.details["interrupt"] = "interrupted", None, deferral
         elif not succeeded and self._refused_arguments(attributes):
             outcome.failed_phase = outcome.failed_phase or "parameters"
-        self.run.is_waiting |= outcome.status == "interrupted"
+        if outcome.status == "interrupted":
+            self.tell_ancestors(is_waiting=True)
         # A tool may take nothing or return nothing. With neither on its span, content is not captured.
         is_bare = arguments is None and outcome.output is None
         self.lacks(
