@@ -197,9 +197,10 @@ def test_a_refused_batch_is_not_retried_but_can_be_resent(serve, status):
     assert first.body == second.body
 
 
-def test_a_receiver_that_fails_whatever_it_is_sent_is_waited_for(serve):
+@pytest.mark.parametrize("statuses", [(500, 500), (400, 429)])
+def test_a_receiver_that_fails_whatever_it_is_sent_is_waited_for(serve, statuses):
     record_runs()
-    answers = [(200, b""), (500, b""), (500, b"")]
+    answers = [(status, b"") for status in (200, *reversed(statuses))]
     cli("ship", "--otlp", serve(lambda request: answers.pop()).url)
     assert answers == []
 

@@ -75,7 +75,9 @@ class OtlpDestination:
             return True
         trial = ExportTraceServiceRequest()
         trial.resource_spans.add().scope_spans.add()
-        return self._send(trial).status < 300
+        if (reply := self._send(trial)).status in _RETRYABLE:
+            raise Unavailable(f"{self.url} answered {reply.status}", reply.retry_after)
+        return reply.status < 300
 
     def _send(self, request: ExportTraceServiceRequest) -> Reply:
         body = _as_json(request) if self._exporting.as_json else request.SerializeToString()
