@@ -310,6 +310,15 @@ def test_of_a_run_for_several_people_a_filter_gives_only_ones_own_steps(batch, a
     assert "everyone" not in shown
 
 
+def test_a_session_leaves_out_another_users_steps_that_have_no_session(recording):
+    with tracefence.context(user_id="carol"), tracefence.span("outer", input="of carol"):  # noqa: SIM117
+        with tracefence.context(user_id="dave", session_id="s"), tracefence.span("inner", input="of dave"):
+            pass
+
+    exported = cli("export", "--session", "s").stdout
+    assert ("of dave" in exported, "of carol" in exported) == (True, False)
+
+
 def test_ones_part_of_a_run_has_its_own_figures_and_the_whole_runs_step_numbers(batch):
     (whole,), (part,) = cli_json("ls", "--json"), cli_json("ls", "--json", "--user", "bob")
     (finding,) = cli_json("check", "--json", "--user", "bob", status=1)

@@ -11,10 +11,10 @@ def part_for(trace: Trace, query: Query) -> Trace:
 
 def spans_for(trace: Trace, query: Query) -> set[Span]:
     """All of its spans, unless some are labelled as another user's or session's than the query's."""
-    spans = set(trace.spans)
-    if query.user and labels_in(trace, "user_id").difference(query.user):
+    spans, users = set(trace.spans), labels_in(trace, "user_id")
+    if query.user and users.difference(query.user):
         spans = {span for span in spans if span.label("user_id") in query.user}
-    if query.session and labels_in(trace, "session_id").difference(query.session):
+    if query.session and (labels_in(trace, "session_id").difference(query.session) or len(users) > 1):
         spans = {span for span in spans if _is_in_session(span, query.session)}
     return spans
 
