@@ -3,6 +3,7 @@ import pytest
 import tracefence
 from tests.analysis.runs import agent_run
 from tests.support import cli, cli_json
+from tracefence.analysis.diff import Difference
 
 pytestmark = pytest.mark.usefixtures("recording")
 
@@ -61,3 +62,12 @@ def test_large_results_are_compared_from_where_they_part_and_the_cut_is_stated(r
 
     assert "+new" in lines
     assert lines[-1] == " (not compared past line 20,998)"
+
+
+def test_every_difference_before_the_cut_is_shown():
+    a = [f"row {number}" for number in range(2000)]
+    b = [f"new {number}" if number in (1, 500, 1500) else row for number, row in enumerate(a)]
+
+    lines = Difference("result", "\n".join(a), "\n".join(b)).lines()
+
+    assert [line for line in lines if line[0] == "+"] == ["+new 1", "+new 500"]

@@ -88,6 +88,18 @@ def test_the_same_call_for_different_people_of_a_batch_is_no_repeat():
     assert [(finding.severity, len(finding.steps)) for finding in findings()] == [("info", 2)]
 
 
+def test_a_persons_call_is_a_repeat_across_the_batches_of_a_session():
+    for _ in range(3):
+        with tracefence.span("batch"):
+            for session in "ab":
+                with tracefence.context(session_id=session):
+                    agent_run(READ)
+
+    log = tracefence.open_log()
+    for trace, count in (log.trace(), 2), (next(log.parts(session="a")), 1):
+        assert ["3 times" in finding.message for finding in log.checker()(trace)] == [True] * count
+
+
 def test_calls_that_never_ran_say_why():
     @tool
     def read_file(path: str) -> str:

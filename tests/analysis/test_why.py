@@ -90,3 +90,11 @@ def test_a_sentence_is_not_ticked_if_its_number_is_in_no_passage(recording):
 
     assert [row["new_numbers"] for row in cli_json("why", "--json")] == [["80"], []]
     assert "? 餐补每天 80 元。\n    in nothing that was retrieved: 80" in cli("why").stdout
+
+
+def test_masks_list_markers_and_leading_zeros_are_no_new_numbers(recording):
+    chunks = [{"text": "Call 13812345678 from 09:05."}]
+    rag(chunks, chunks, "2) Call 13812345678 from 9:05.\nOr call 13987654321.")
+
+    other = tracefence.redact("13987654321")
+    assert [row["new_numbers"] for row in cli_json("why", "--json")] == [[], [other]]

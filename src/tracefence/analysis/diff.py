@@ -41,8 +41,10 @@ class Difference:
         end = start + MAX_LINES
         lines = list(difflib.unified_diff(a[start:end], b[start:end], lineterm="", n=context))[2:]
         last_hunk = max((at for at, line in enumerate(lines) if line[0] == "@"), default=0)
-        if a[end:] != b[end:]:  # the last hunk may be due only to the cut
-            lines[last_hunk or len(lines) :] = ["@@", f" (not compared past line {end:,})"]
+        if a[end:] != b[end:]:
+            if last_hunk and lines[-1][0] in "+-":  # it runs up to the cut, and may be due only to that
+                del lines[last_hunk:]
+            lines += ["@@", f" (not compared past line {end:,})"]
         return lines
 
     def summary(self) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from tracefence.analysis.texts import unescaped
 from tracefence.errors import TracefenceError
 from tracefence.events.codec import as_text
 from tracefence.events.messages import text_of
+from tracefence.masking.masks import MASK
 from tracefence.traces.span import Span
 from tracefence.traces.trace import Trace
 
@@ -22,7 +23,8 @@ MIN_OVERLAP = 0.3  # below this, two texts share little more than their language
 
 _SENTENCE = re.compile(r"(?:[^.!?。！？；\n]|\.(?=\S))++[.!?。！？；]*")
 _TOKEN = re.compile(r"[a-z]+|\d+(?:[.,]\d+)*|[^\W\d_]")
-_NUMBER = re.compile(r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?")
+_NUMBER = re.compile(rf"{MASK.pattern}|\d+(?:,\d{{3}}(?!\d))*(?:\.\d+)?")
+_LIST_MARKER = re.compile(r"^[(（]?\d{1,2}[)）、]")
 _COMMON_WORD = re.compile("an?|and|are|a[st]|b[ey]|for|from|i[nst]|o[fnr]|that|the|this|to|was|with|your?")
 
 
@@ -112,7 +114,11 @@ def support(trace: Trace) -> list[Support]:
     candidates = list(_stretches(passages, {term for sentence in sentences for term in _terms(sentence)}))
     known = {n for text in (trace.question or "", *(p.text for p in passages)) for n in _numbers(text)}
     return [
-        Support(sentence, _best(candidates, sentence), [n for n in _numbers(sentence) if n not in known])
+        Support(
+            sentence,
+            _best(candidates, sentence),
+            [n for n in _numbers(_LIST_MARKER.sub("", sentence)) if n not in known],
+        )
         for sentence in sentences
     ]
 
@@ -231,9 +237,10 @@ def _terms(text: str) -> set[str]:
 
 
 def _numbers(text: str) -> list[str]:
-    """Without separators and trailing zeros, so that 1,280.00 is 1280."""
-    found = (number.replace(",", "") for number in _NUMBER.findall(_folded(unescaped(text))))
-    return list(dict.fromkeys(n.rstrip("0").rstrip(".") if "." in n else n for n in found))
+    """Without separators and outer zeros, so that 1,280.00 is 1280 and 09 is 9. A mask counts as one."""
+    found = (match[0].replace(",", "") for match in _NUMBER.finditer(_folded(unescaped(text))))
+    short = (number.rstrip("0").rstrip(".") if "." in number else number for number in found)
+    return list(dict.fromkeys(number.lstrip("0") or "0" if number.isdigit() else number for number in short))
 
 
 def _folded(text: str) -> str:

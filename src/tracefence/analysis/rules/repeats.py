@@ -49,30 +49,22 @@ def _calls(trace: Trace) -> list[Call]:
             tokens = usage.total // per_reply[reply.span_id] if reply and usage else 0
             if end.status not in ("interrupted", "cancelled"):
                 asker = span.scope or (next((s for s in span.ancestors() if s in own), None) if own else None)
+                person = span.label("session_id"), span.label("user_id")  # a batch serves many
                 # A middleware's retries are one request of the model's, so the last stands for them.
                 key = (reply, end.tool_call_id, arguments) if reply and end.tool_call_id else span
-                calls[key] = Call(span, (asker, span.name, arguments), result, tokens)
+                calls[key] = Call(span, ((asker, *person), span.name, arguments), result, tokens)
         _calls_by_trace[trace] = list(calls.values())
     return _calls_by_trace[trace]
 
 
 def _own_contexts(trace: Trace) -> set[Span]:
-    """Spans that do not see their neighbours' results: each person's in a batch, and `Send`'s subgraphs."""
+    """Spans that do not see their neighbours' results: `Send`'s subgraphs."""
     workers = set()
-    if any(len(trace.labels(name)) > 1 for name in ("session_id", "user_id")):
-        workers = {span for span in trace.of_kind("chain") if _begins_a_person(span)}
     for span in trace.of_kind("chain"):
         for a, b in pairwise(span.children):
             if a.name == b.name and a.field("node") and any(inner.children for inner in a.children):
                 workers |= {a, b}
     return workers
-
-
-def _begins_a_person(span: Span) -> bool:
-    labels = [
-        (span.field(name), span.parent and span.parent.label(name)) for name in ("session_id", "user_id")
-    ]
-    return any(own and own != outer for own, outer in labels)
 
 
 def _conversation(case: Case) -> tuple[list[Call], int]:
@@ -187,6 +179,8 @@ def _cycles(calls: list[Call]) -> Iterator[tuple[int, int, int]]:
             cycle = sequence[start : start + period]
             if cycle != sequence[start + period : start + 2 * period] or len(set(cycle)) < 2:
                 continue
+            if len({call.request[0] for call in calls[start : start + period]}) > 1:
+                continue  # different askers who take turns
             end = start + 2 * period
             while end < len(sequence) and sequence[end] == sequence[end - period]:
                 end += 1
