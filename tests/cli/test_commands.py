@@ -378,6 +378,13 @@ def test_a_check_of_many_runs_gives_each_hint_once_and_counts_the_runs_of_each_r
     assert shown.endswith("rule runs error-in-output 2 tool-error 1 1 error, 2 warnings in 4 runs.")
 
 
+def test_a_long_export_to_a_file_says_how_far_it_is(recording, monkeypatch):
+    monkeypatch.setattr(progress, "PATIENCE", 0)
+    agent_run(("read", {}, "text"))
+
+    assert cli("export", "-o", "calls.csv").stderr.startswith("Exporting: ")
+
+
 def test_a_progress_bar_is_wiped_before_a_result_is_printed(monkeypatch, capsys):
     monkeypatch.setattr(progress, "PATIENCE", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)

@@ -5,6 +5,7 @@ import click
 
 from tracefence.cli.options import reads_log, takes_filters
 from tracefence.cli.output import write_out
+from tracefence.cli.progress import counting_bytes
 from tracefence.errors import TracefenceError, TraceNotFound
 from tracefence.log import Log
 from tracefence.store.query import Filters
@@ -52,7 +53,8 @@ def export(
     if form == "html":
         write_out([_page(log, trace_ids, filters, lang)], output)
     else:
-        write_out(log.export(*trace_ids, format=form, **filters), output)
+        chunks = log.export(*trace_ids, format=form, **filters)
+        write_out(counting_bytes("Exporting", chunks) if output else chunks, output)
 
 
 def _page(log: Log, trace_ids: tuple[str, ...], filters: Filters, language: str) -> bytes:

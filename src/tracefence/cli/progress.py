@@ -2,8 +2,10 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+
+from tracefence.events.text import size
 
 PATIENCE = 0.5
 SECONDS_BETWEEN_BARS = 0.1
@@ -13,28 +15,46 @@ BAR_WIDTH = 20
 _is_drawn = False
 
 
+class _Meter:
+    def __init__(self, title: str) -> None:
+        self._title = title
+        self._due: float | None = None
+
+    def show(self, figure: str, bar: str = "") -> None:
+        now = time.monotonic()
+        if self._due is None:
+            self._due = now + PATIENCE
+        elif now >= self._due and sys.stderr.isatty():
+            self._due = now + SECONDS_BETWEEN_BARS
+            _draw(f"{self._title} {bar}{figure}")
+        elif now >= self._due:
+            self._due = now + SECONDS_BETWEEN_LINES
+            print(f"{self._title}: {figure}", file=sys.stderr)
+
+    def update(self, done: int, total: int) -> None:
+        if done < total:
+            self.show(f"{done / total:.0%}", f"[{'#' * (BAR_WIDTH * done // total):-<{BAR_WIDTH}}] ")
+        else:
+            make_way()
+            self._due = None
+
+
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     """Yields a function to call with how much is done, and of how much."""
-    due: float | None = None
-
-    def update(done: int, total: int) -> None:
-        nonlocal due
-        now = time.monotonic()
-        if done >= total:
-            make_way()
-            due = None
-        elif due is None:
-            due = now + PATIENCE
-        elif now >= due and sys.stderr.isatty():
-            due = now + SECONDS_BETWEEN_BARS
-            _draw(f"{title} [{'#' * (BAR_WIDTH * done // total):-<{BAR_WIDTH}}] {done / total:.0%}")
-        elif now >= due:
-            due = now + SECONDS_BETWEEN_LINES
-            print(f"{title}: {done / total:.0%}", file=sys.stderr)
-
     try:
-        yield update
+        yield _Meter(title).update
+    finally:
+        make_way()
+
+
+def counting_bytes(title: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """For output whose size is known only at its end."""
+    meter, done = _Meter(title), 0
+    try:
+        for chunk in chunks:
+            yield chunk
+            meter.show(size(done := done + len(chunk)))
     finally:
         make_way()
 
