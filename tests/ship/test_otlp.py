@@ -205,6 +205,13 @@ def test_a_receiver_that_fails_whatever_it_is_sent_is_waited_for(serve, statuses
     assert answers == []
 
 
+def test_a_receiver_that_takes_no_json_has_the_protocol_named(serve, monkeypatch):
+    record_runs()
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
+    server = serve(lambda request: (415, b"Unsupported content type"))
+    assert "OTEL_EXPORTER_OTLP_PROTOCOL" in cli("ship", "--otlp", server.url, status=2).stderr
+
+
 def test_a_cluster_named_as_a_receiver_has_nothing_set_aside_and_holds_back_no_retention(cluster):
     record_runs()
     assert "4318" in cli("ship", "--otlp", cluster.url, status=2).stderr

@@ -23,6 +23,11 @@ from tracefence.ship.otlp.spans import OtlpSpans
 from tracefence.ship.patience import Unavailable
 
 _RETRYABLE = (429, 502, 503, 504)
+_TO_CHECK = {
+    401: "OTEL_EXPORTER_OTLP_HEADERS",
+    403: "OTEL_EXPORTER_OTLP_HEADERS",
+    415: "OTEL_EXPORTER_OTLP_PROTOCOL and OTEL_EXPORTER_OTLP_COMPRESSION",
+}
 
 
 class OtlpDestination:
@@ -59,8 +64,7 @@ class OtlpDestination:
             return [Refusal(record, f"the receiver {answer}") for record in records]
         if reply.status >= 500:
             raise Unavailable(f"{self.url} {answer}", reply.retry_after)
-        is_login = reply.status in (401, 403)
-        advice = "OTEL_EXPORTER_OTLP_HEADERS" if is_login else "the URL: OTLP/HTTP is often on port 4318"
+        advice = _TO_CHECK.get(reply.status, "the URL: OTLP/HTTP is often on port 4318")
         raise TracefenceError(f"{self.url} {answer}. Check {advice}.")
 
     def settle(self) -> None:
