@@ -170,3 +170,10 @@ def test_a_password_from_a_field_is_masked_where_its_neighbours_repeat_it(values
     assert (
         outline({"error": f"bad login {password}", "password": password})["error"] == "bad login <password>"
     )
+
+
+def test_a_querys_rows_are_masked_by_their_columns():
+    result = {"columns": ["name", "password"], "rows": [("li", "sunshine"), ["wang"], None]}
+    mask = redact({"password": "sunshine"})["password"]
+
+    assert redact(result)["rows"] == [("li", mask), ["wang"], None]

@@ -9,6 +9,7 @@ from tracefence.masking.known import is_distinctive
 from tracefence.masking.loose import is_loose_number
 from tracefence.masking.masks import CREDENTIAL_KINDS, SENSITIVE, is_mask
 from tracefence.masking.names import CODE, PERSONAL_KINDS, REFERENCE, Field, field_named, is_descriptive
+from tracefence.masking.tables import secret_columns
 from tracefence.masking.values import (
     Doubt,
     is_common_word,
@@ -98,6 +99,18 @@ class FieldMasking:
         if not field or field is REFERENCE or is_common_word(value):
             return item
         return name, self.named(field, value)
+
+    def rows(self, headings: list[Any], rows: Any) -> Any:
+        """A query's result, whose columns are named apart from its rows."""
+        columns = secret_columns(heading if type(heading) is str else "" for heading in headings)
+        if not columns or type(rows) is not list:
+            return rows
+        return [self._row(columns, row) if type(row) in (list, tuple) else row for row in rows]
+
+    def _row(self, columns: dict[int, Field], row: Any) -> Any:
+        return type(row)(
+            self.named(columns[at], cell) if at in columns else cell for at, cell in enumerate(row)
+        )
 
     def in_command(self, items: list[Any]) -> list[Any]:
         """Masks the secrets among a command's arguments, by reading them as one line."""

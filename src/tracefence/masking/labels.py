@@ -83,7 +83,7 @@ def _value(tie: re.Match[str], position: int, name: str, field: Field) -> Span |
     return (start, end, field.kind) if is_value_of(field.kind, value, doubt, assigned) else None
 
 
-_NAME = r"(?P<name>[A-Za-z][\w-]{1,40}+|[^\x00-\x7f]{2,5}?(?<=[码碼令钥鑰牌证词ド호]))"
+_NAME = r"(?P<name>[A-Za-z][\w-]{1,40}+|[^\x00-\x7f]{2,5}?(?<=[码碼令钥鑰牌证词ド호])|密 {1,4}码)"
 # Frequent in code, and never a label. A name that goes on from one of these has a later clue.
 _IN_CODE = r"keyw|KeyErr|[Tt]okeniz|pass\n\s*+(?![Vv\"'P])"
 _VALUE_FIRST = (

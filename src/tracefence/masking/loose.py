@@ -21,7 +21,9 @@ _SHAPES = {
 }
 _LOOSE = {kind: Regex(f"(?:{pattern})(?![A-Za-z0-9元万台部])") for kind, pattern in _SHAPES.items()}
 _CARD_CODE = Regex(r"(?i)cv|security|安全")
-_LEADING_CODE = Regex(r"(?<!\d)\d{4,8}$")
+_LEADING_CODE = Regex(
+    r"(?<!\d)(\d{4,8})(?:(?= is )|(?:[(（]|[是为][您你本])[\u4e00-\u9fff]{0,8}(?=..码))(?=.{3,4}$)"
+)
 _WHOLE = Regex(r"\d{10,11}(?![\d.,]\d|\d)|(?<=#)\d{7}")
 _NEXT_NUMBER = Regex(r"""\\?["'], ?\\?["'](?![^"']*+["']:)|、| or | / |或""")
 
@@ -56,8 +58,8 @@ def _is_number_after(label: re.Match[str]) -> bool:
 
 
 def _before_label(match: re.Match[str], spans: list[Span]) -> int:
-    if code := _LEADING_CODE.search(match.string, max(match.start() - 9, 0), match.start()):
-        spans.append((*code.span(), "password"))
+    if code := _LEADING_CODE.search(match.string, max(match.start() - 18, 0), match.start() + 4):
+        spans.append((*code.span(1), "password"))
     return 0
 
 
@@ -92,6 +94,7 @@ RULES = [
         r" is your (?:\w{1,20} ){0,2}(?:(?:verification|security|login|one-time) code|OTP)",
         _before_label,
     ),
+    Rule(["验证码", "动态码", "校验码"], "(?:验证|动态|校验)码(?![是为：:])", _before_label),
     Rule(
         _CLUES,
         # A mobile number by itself is left to its shape: at once if it plainly follows, or else at the end.

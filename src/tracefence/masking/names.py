@@ -66,8 +66,8 @@ NAMES = [
     ),
     Name(
         Field("password"),
-        "密码|密碼|口令|提取码|访问码|パスワード|비밀번호",
-        "密码 密碼 口令 提取码 访问码 パスワード 비밀번호",
+        "密 ?码|密碼|口令|提取码|访问码|パスワード|비밀번호",
+        "密码 密·码 密··码 密\u3000码 密碼 口令 提取码 访问码 パスワード 비밀번호",
     ),
     Name(
         Field("password", Doubt.SOME),
@@ -110,8 +110,8 @@ NAMES = [
     Name(CODE, rf"\b(?:pin|otp|cvv|cvc)(?: ?code| 码|{_NUMBER})?", "otp cvv cvc pincode pin码", short="pin"),
     Name(
         CODE,
-        r"(?:verification|security|access|sms|time|\bm?fa) code|验证码|安全码|动态码|校验码",
-        "verification security sms_code access·code access_code"
+        r"(?:verification|verify|security|access|sms|time|\bm?fa) code|验证码|安全码|动态码|校验码",
+        "verification verifycode verify_code security sms_code smscode access·code access_code"
         " one-time time_code fa_code fa·code 验证码 安全码 动态码 校验码",
     ),
     Name(

@@ -1,37 +1,46 @@
-"""Columns whose heading names a secret: in CSV, in a Markdown or SQL result table, and in an INSERT."""
+"""Columns whose heading names a secret: in delimited, printed and HTML tables, in SQL dumps and in JSON."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 from tracefence.masking.loose import is_loose_number
 from tracefence.masking.names import CODE, PERSONAL_KINDS, REFERENCE, Field, field_named
 from tracefence.masking.rule import Regex, Rule, Span
 from tracefence.masking.values import Doubt, is_common_word, is_value_of, may_be_a_noun
 
+Cell = tuple[int, str]  # where it starts, and what it holds
+
 _WIDEST_HEADING = 600
-_LINE = Regex(r"((?:[^\r\n\\]++|\\(?![nr]))*+)(?:\r?\n|(?:\\r)?\\n)?")
+_LINE = Regex(r"((?:[^\r\n\\]++|\\(?![nr]))*+)(?:\r*\n|(?:\\r)*\\n)?")
+_BLANK_LINE = Regex(r"\r*\n|(?:\\r)*\\n|")
 _HEADING = Regex(r"""(?!["']$)(?:[\w "'\\*/#.()-]|[^\x00-\x7f]){0,40}""")
 _CELLS = {
     mark: Regex(rf""" *+(?:\\?"((?:[^"]|"")*?)\\?"|'((?:[^']|'')*+)'|([^{mark}]*+)) *(?:[{mark}]|$)""")
     for mark in ",;|\t"
 }
+_QUOTED_ROW = Regex(r'((?:[^"\r\n]++|(?<![^,\n"])"[^"]{0,2000}+")++)(?:\r*\n|\Z)')  # a cell of several lines
 _ROW = Regex(r"\s*+,?\s*+\(((?:'[^']*+'|[^'()]|\(\))*+)\)")
+_ARRAY = Regex(r"""\s*+,?\s*+[\[(]\s*+((?:"[^"]*+"|'[^']*+'|[^]["'()])*+)[])]""")
+_PRINTED_HEADINGS = Regex(r"(?=.*\S  )(?: *+(?:[\w-]|[^\x00-\x7f]){1,40}+){2,40} *")
+_WORD = Regex(r"\S+")
+_HTML_ROW = Regex(r"(?s)(?:\s|</?t(?:head|body)[^<>]*>)*+<tr\b(.{1,20000}?)</tr>")
+_HTML_CELL = Regex(r"<t[dh](?: [^<>]*)?>(?:\s|<(?!/?t[dh])[^<>]*>)*+([^<]*)")
 
 
-def _cells(text: str, start: int, end: int, mark: str) -> Iterator[tuple[int, str]]:
-    """Where each cell of a row starts, and what it holds."""
+def secret_columns(headings: Iterable[str]) -> dict[int, Field]:
+    fields = {index: field_named(heading) for index, heading in enumerate(headings)}
+    return {index: field for index, field in fields.items() if field and field not in (REFERENCE, CODE)}
+
+
+def _cells(text: str, start: int, end: int, mark: str) -> Iterator[Cell]:
     while start < end and (cell := _CELLS[mark].match(text, start, end)):
         group = cell.lastindex or 0
         yield cell.start(group), cell[group].rstrip()
         start = cell.end()
 
 
-def _columns(headings: list[str]) -> dict[int, Field]:
-    fields = {index: field_named(heading) for index, heading in enumerate(headings)}
-    return {index: field for index, field in fields.items() if field and field not in (REFERENCE, CODE)}
-
-
-def _secrets(cells: list[tuple[int, str]], columns: dict[int, Field], doubt: Doubt) -> Iterator[Span]:
+def _secrets(cells: list[Cell], columns: dict[int, Field], doubt: Doubt) -> Iterator[Span]:
     for index, field in columns.items():
         start, value = cells[index] if index < len(cells) else (0, "")
         if field.kind in PERSONAL_KINDS:
@@ -54,26 +63,66 @@ def _table(match: re.Match[str], spans: list[Span]) -> int:
     if line.end() == line.end(1):
         return line.end()
     mark = max(_CELLS, key=line[1].count)
-    if mark not in line[1] or (mark == "," and ", " in line[1]):  # prose or code
-        return line.end()
+    if mark not in line[1]:
+        return _printed(line, spans) if _PRINTED_HEADINGS.fullmatch(line[1]) else line.end()
+    return line.end() if mark == "," and ", " in line[1] else _delimited(line, mark, spans)  # prose or code
+
+
+def _delimited(line: re.Match[str], mark: str, spans: list[Span]) -> int:
+    text, position = line.string, line.end()
     headings = [cell for _, cell in _cells(text, *line.span(1), mark)]
     # The first may share its line with what the table is embedded in.
     if len(headings) < 2 or not all(map(_HEADING.fullmatch, headings[1:])):
-        return line.end()
-    columns, position = _columns(headings), line.end()
-    while columns and (row := _LINE.match(text, position)) and row[1]:
-        cells = list(_cells(text, *row.span(1), mark))
-        if row[1].count(mark) < line[1].count(mark) and row[1].strip("+-= "):
+        return position
+    columns, marks = secret_columns(headings), line[1].count(mark)
+    may_be_spaced = mark == "," and _HEADING.fullmatch(headings[0])  # as Python's csv writes on Windows
+    while columns:
+        start = (_BLANK_LINE.match(text, position) or line).end() if may_be_spaced else position
+        if not ((row := _LINE.match(text, start)) and row[1]):
             break
-        spans += _secrets(cells, columns, Doubt.SOME)
+        if mark == "," and row[1].count('"') % 2:
+            row = _QUOTED_ROW.match(text, start) or row
+        needed = marks if start > position else min(marks, max(*columns, 2))  # its last cells may be left off
+        if row[1].count(mark) < needed and row[1].strip("+-= "):
+            break
+        spans += _secrets(list(_cells(text, *row.span(1), mark)), columns, Doubt.SOME)
         position = row.end()
     return position
 
 
-def _insert(match: re.Match[str], spans: list[Span]) -> int:
-    text, position = match.string, match.end()
-    columns = _columns(match[1].split(","))
-    while columns and (row := _ROW.match(text, position)):
+def _printed(line: re.Match[str], spans: list[Span]) -> int:
+    """As pandas and kubectl print one: a cell starts or ends where its heading does."""
+    text, position, headings = line.string, line.end(), list(_WORD.finditer(line[1]))
+    columns = secret_columns(heading[0] for heading in headings)
+    while columns and (row := _LINE.match(text, position)) and " " in row[1]:
+        words = list(_WORD.finditer(row[1]))
+        starts, ends = {word.start(): word for word in words}, {word.end(): word for word in words}
+        cells = [ends.get(heading.end()) or starts.get(heading.start()) for heading in headings]
+        if cells.count(None) > len(headings) // 3:
+            break
+        placed = [(position + cell.start(), cell[0]) if cell else (0, "") for cell in cells]
+        spans += _secrets(placed, columns, Doubt.SOME)
+        position = row.end()
+    return position
+
+
+def _html(heading: re.Match[str], spans: list[Span]) -> int:
+    text, position = heading.string, heading.start()
+    columns = None
+    while columns != {} and (row := _HTML_ROW.match(text, position)):
+        cells = [(cell.start(1), cell[1].rstrip()) for cell in _HTML_CELL.finditer(text, *row.span(1))]
+        if columns is None:
+            columns = secret_columns(cell for _, cell in cells) if "<td" not in row[1] else {}
+        else:
+            spans += _secrets(cells, columns, Doubt.SOME)
+        position = row.end()
+    return position if columns is not None else position + _WIDEST_HEADING
+
+
+def _literals(row_pattern: Regex, names: re.Match[str], spans: list[Span]) -> int:
+    text, position = names.string, names.end()
+    columns = secret_columns(names[1].split(","))
+    while columns and (row := row_pattern.match(text, position)):
         cells = _cells(text, *row.span(1), ",")
         literals = [(start, value if text[start - 1] in "'\"" else "") for start, value in cells]
         spans += _secrets(literals, columns, Doubt.NONE)
@@ -81,11 +130,34 @@ def _insert(match: re.Match[str], spans: list[Span]) -> int:
     return position
 
 
+def _copy(match: re.Match[str], spans: list[Span]) -> int:
+    """The rows of a pg_dump."""
+    text, position = match.string, match.end()
+    columns = secret_columns(match[1].split(","))
+    while columns and (end := text.find("\n", position)) > 0 and "\t" in text[position:end]:
+        spans += _secrets(list(_cells(text, position, end, "\t")), columns, Doubt.SOME)
+        position = end + 1
+    return position
+
+
 RULES = [
     Rule(
         ["passw", "pwd", "secret", "api_key", "api key", "token", "ssn", "phone", "passport", "密码", "电话"],
-        r"""(?:[A-Za-z_ ]{3,24}+|[^\x00-\x7f]{2,4}+)\\?"?(?: *\||[,;\t](?! )(?![\r\n])|\r?\n|\\[nr])""",
+        r"""(?:[A-Za-z_ ]{3,24}+|[^\x00-\x7f]{2,4}+)\\?"?"""
+        r"(?: *\||[,;\t](?! )(?![\r\n])|\r{0,2}\n|\\[nr])|(?:[A-Za-z_]{3,24}+|[^\x00-\x7f]{2,4}+)  ",
         _table,
     ),
-    Rule(["insert into "], r"(?i)insert into [\w.`\"]{1,80} ?\(([^()]{1,1000})\)\s*values", _insert),
+    Rule(["<tr"], r"<tr[^<>]{0,200}>\s*+<th", _html),
+    Rule(["copy "], r"COPY [\w.\"]{1,80} \(([^()]{1,1000})\) FROM stdin;\r?\n", _copy),
+    Rule(
+        ["insert into "],
+        r"(?i)insert into [\w.`\"]{1,80} ?\(([^()]{1,1000})\)\s*values",
+        partial(_literals, _ROW),
+    ),
+    Rule(
+        ['columns"', "columns'", "columns\\"],
+        r"""columns\\?["']: ?\[([^][]{1,2000})\],\s*+(?:\\?["']index\\?["']: ?\[[^][]*+\],\s*+)?"""
+        r"""\\?["'](?:rows|data|values)\\?["']: ?\[""",
+        partial(_literals, _ARRAY),
+    ),
 ]

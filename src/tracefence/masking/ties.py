@@ -10,6 +10,7 @@ CHINESE_VERB = r"(?:[\u4e00-\u9fff]{0,6}?(?:是|为|為|成|如下)了?)"
 
 _FLAG_ENDINGS = ("password", "passwd", "pass", "passphrase", "secret", "token", "key")
 _FLAG = f"(?:{'|'.join(f'(?<=[-_i]{ending})' for ending in _FLAG_ENDINGS)})"
+_COLOUR = r"(?:(?:\x1b|\\x1b|\\u001b)\[[\d;]{1,12}m){0,3}+"  # of a terminal
 
 # Each way is a named group, so a match's `lastgroup` says which it was.
 _WAYS = {
@@ -20,7 +21,7 @@ _WAYS = {
     r"(?=[^<\n]{1,2000}+<[/!])",
     # password: str = "x"
     "typed": r"(?:(?:: ?[A-Za-z][\w\[\]| .]{1,24}| string) = | ?[=!]==? ?"
-    r"| ?= ?(?:Secret\w{0,6}|String::from|new String|Buffer\.from|\[\]byte)\()"
+    r"| ?= ?(?:Secret\w{0,6}|String::from|new String|Buffer\.from|\[\]byte|(?i:md5|sha\d?|crypt|password))\()"
     r"""(?=[bruf]?\\*["'])""",
     # getenv("KEY") or "x", Field(default="x"), <input name="password" value="x">
     "default": r"(?:\) or |\)? (?:\|\||\?\?) |\)\.(?:send_?[kK]eys|fill|type)\(| --(?:body|value) "
@@ -31,8 +32,9 @@ _WAYS = {
     # On a line of its own.
     "below": r"(?: is|如下|[是为])?[:：](?: ?[|>]-?)? ?(?:\r?\n|\\n){1,2}(?:```\w*\n)?[ \t]{0,20}(?:- )?"
     r"(?=[^\s:]{4,500}+(?:\r?\n|$))",
-    "assignment": r"(?: ?[(（][^()（）\n]{1,20}[)）])?[ \t]{0,30}(?::=|=>|\?=|[:=：＝](?![:=])|%3[Dd])"
-    r"(?:\*\* )?[ \t\u3000]{0,30}",
+    "assignment": rf"(?: ?[(（][^()（）\n]{{1,20}}[)）])?{_COLOUR}[ \t]{{0,30}}"
+    rf"(?::=|=>|\?=|[:=：＝](?![:=])|%3[Dd])(?:\*\* )?{_COLOUR}[ \t\u3000]{{0,30}}{_COLOUR}"
+    r"""|(?<=")(?:(?:\r?\n){2}|(?:\\r\\n){2})(?=[^\r\n]{1,500}?(?:\r?\n|\\r\\n)--)""",  # a part of a form
     "sentence": r"(?: (?:for|of|to|on|I|you|we)(?: [\w.@'/-]{1,40}){1,5}?)?"
     r"(?:(?:(?:'s been| has been| was| is)? (?:set|changed|reset|updated) to|'s| is| was| to| as"
     r"| (?:will|should|might|may|could|would) be| from(?= [^\s/]{4,100} to ))"

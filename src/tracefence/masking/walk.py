@@ -20,7 +20,8 @@ from tracefence.masking.names import REFERENCE, field_named, spelling
 from tracefence.masking.rule import Regex, Span
 
 _VALUE_KEYS = frozenset({"value", "Value", "val", "ParameterValue"})
-_NEVER_EASY = _VALUE_KEYS | {"data", "base64"}  # under these the recorder looks for inline files
+_ROW_KEYS = frozenset({"rows", "data", "values"})
+_NEVER_EASY = _VALUE_KEYS | {"columns", "data", "base64"}  # under the last two there may be an inline file
 _LONGEST_COMMAND = 200
 _MOST_REMEMBERED = 256
 _LEAST_LONG_NUMBER = 10**10
@@ -193,6 +194,9 @@ class Walk(msgspec.Struct, eq=False):
                 name = name_of_pair(mapping) if key in _VALUE_KEYS else key
                 if isinstance(name, str | bytes) and (masked := self._named(name, mapping[key], mapping)):
                     named[key] = masked[0]
+        if type(headings := mapping.get("columns")) is list:
+            for key in (mapping.keys() - named.keys()) & _ROW_KEYS:
+                named[key] = self.value(FieldMasking(self).rows(headings, mapping[key]))
         return named
 
     def _calls(self, mapping: dict[Any, Any]) -> dict[Any, Any]:
