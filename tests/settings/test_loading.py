@@ -79,3 +79,19 @@ def test_a_misspelt_variable_is_refused(monkeypatch):
 
     with pytest.raises(SettingsError, match="Did you mean TRACEFENCE_CAPTURE"):
         load_settings()
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('[guard]\ndeny = ["机密/，财务/"]', "not one pattern"),
+        ('[guard]\ndeny = ["*.db *.sqlite"]', "not one pattern"),
+        ('[masking]\nfields = ["姓名，地址"]', "not one name"),
+        ('archive = "s3://bucket/log"', "not a local path"),
+        ('archive = "$HOME/cold"', "not a local path"),
+    ],
+)
+def test_a_value_that_would_not_do_what_it_says_is_refused(text, said):
+    Path("tracefence.toml").write_text(text, "utf-8")
+    with pytest.raises(SettingsError, match=said):
+        load_settings()

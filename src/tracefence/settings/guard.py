@@ -52,6 +52,9 @@ class GuardSettings(Table, frozen=True):
             _check_pattern(pattern)
 
 
+_SEVERAL = r"[,;，；、]\s*[*.]|/[,;，；、]|\*\.\w+ \*\.|[,;]\s|[\x00-\x1f]"
+
+
 def _check_pattern(pattern: str) -> None:
     """One that would silently match nothing would make a weaker guard."""
     text = pattern.strip().replace("\\", "/")
@@ -61,5 +64,5 @@ def _check_pattern(pattern: str) -> None:
         raise ValueError(f'{pattern!r}: "!" does not negate a pattern. Use allow, deny or unprotect')
     if ".." in text.split("/"):
         raise ValueError(f'{pattern!r}: a pattern is relative to the workspace and cannot hold ".."')
-    if re.search(r"[,;，；、]\s*[*.]|[,;]\s|[\x00-\x1f]", re.sub(r"\{.*?\}|\[.*?\]", "", text)):
+    if re.search(_SEVERAL, re.sub(r"\{.*?\}|\[.*?\]", "", text)):
         raise ValueError(f"{pattern!r} is not one pattern. Give each its own string, with / in paths")

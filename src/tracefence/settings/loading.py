@@ -78,6 +78,8 @@ def _overlay(settings: Settings, values: dict[str, Any], origin: str, base: Path
         if kind is Path:
             if not str(value).strip():
                 raise ValueError('the path is empty. Write "." for this folder')
+            if re.match(r"\$[{A-Z]|[a-z][a-z0-9]+://", str(value)):
+                raise ValueError(f"{str(value)!r} is not a local path. Variables and URLs are not read here")
             try:
                 return base / Path(value).expanduser()
             except RuntimeError:

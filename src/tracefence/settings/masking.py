@@ -23,6 +23,8 @@ class MaskingSettings(Table, frozen=True):
         for name, function in self.field_functions().items():
             if not (isinstance(name, str) and any(map(str.isalpha, name))):
                 raise ValueError(f"fields holds {name!r}, which is not the name of a field")
+            if re.search("[,，、]", name):
+                raise ValueError(f"fields holds {name!r}, which is not one name. Give each its own string")
             if not (function is None or callable(function)):
                 raise ValueError(f"fields[{name!r}] must be a function, or None for the usual mask")
         if not all(map(callable, self.recognizers)):
