@@ -266,6 +266,31 @@ def test_a_closed_pipe_is_no_error(recording):
         assert export.stderr.read() == b""
 
 
+@pytest.mark.parametrize(("command", "status"), [("ls", 0), ("check", 141)])
+def test_a_pipe_that_closes_before_a_short_output_is_quiet_and_no_verdict(
+    recording, monkeypatch, command, status
+):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    tool_call("t", "word")
+    with subprocess.Popen([*COMMAND, command], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", status)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("ls --user a --user b", "only once"),
+        ("audit --subject 13812345678 --subject 13987654321", "only once"),
+        ("audit --subject 13812345678,13987654321", "several values"),
+        ("audit --since 2027-01-04 --until 2027-01-04", "must be later"),
+    ],
+)
+def test_a_selection_that_would_leave_out_what_was_meant_is_refused(recording, arguments, said):
+    tool_call("t", "13812345678")
+    assert said in cli(*arguments.split(), status=2).stderr
+
+
 def test_importing_and_help_load_nothing_heavy():
     loaded = run_python("""
         import sys, tracefence

@@ -11,6 +11,7 @@ from tracefence.analysis.texts import strings_in, unescaped
 from tracefence.audit.survey import Survey
 from tracefence.errors import TracefenceError
 from tracefence.events.text import plural
+from tracefence.masking import MASK
 from tracefence.store.query import Query
 from tracefence.traces.reader import Reader
 
@@ -24,6 +25,8 @@ class Subject:
         self.trace_ids: set[str] = set()
         self.unsearchable: list[str] = []  # segments in which its mask cannot be recognised
         alone, *_ = needles = reader.masker.needles(self._value)
+        if len(MASK.findall(alone)) > 1:
+            raise TracefenceError("The subject holds several values. Write a report for each.")
         self.shown = alone if alone != self._value else f"[subject{needles[-1] if needles[1:] else ']'}"
         styles = self._mask_styles(reader, query, survey)
         self.is_ambiguous = "partial" in styles

@@ -6,7 +6,7 @@ import click
 
 from tracefence.audit.coverage import Coverage
 from tracefence.audit.words import LANGUAGES, words_in
-from tracefence.cli.options import dir_option, json_option, takes_filters
+from tracefence.cli.options import dir_option, json_option, once, takes_filters
 from tracefence.cli.progress import progress_bar
 from tracefence.cli.screen import Screen, print_json
 from tracefence.cli.verify import PROCESSES, archive_option, seal_options, show_verification
@@ -16,7 +16,13 @@ from tracefence.store.query import Filters
 
 
 @click.command()
-@click.option("--subject", metavar="VALUE", help="Runs that hold this phone number, e-mail address or ID.")
+@click.option(
+    "--subject",
+    metavar="VALUE",
+    multiple=True,
+    callback=once,
+    help="Runs that hold this phone number, e-mail address or ID.",
+)
 @takes_filters()
 @click.option("-o", "--output", metavar="FOLDER", help="A new folder.  [default: audit-TIME]")
 @click.option(

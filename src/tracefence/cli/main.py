@@ -36,6 +36,8 @@ COMMANDS = {
     },
 }
 _SUMMARIES = {name: summary for group in COMMANDS.values() for name, summary in group.items()}
+_GIVE_A_VERDICT = ("audit", "check", "diff", "replay", "run", "seal", "ship", "verify", "why")
+_CUT_SHORT = 141  # as after SIGPIPE. A 0 would say that all is well.
 
 
 class _Commands(click.Group):
@@ -55,10 +57,13 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()  # at exit, a closed pipe could no longer be handled
         except BrokenPipeError:  # as in `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(0)
+            ctx.exit(_CUT_SHORT if ctx.invoked_subcommand in _GIVE_A_VERDICT else 0)
         except KeyboardInterrupt:
             ctx.exit(130)
         except (TracefenceError, OSError) as error:

@@ -11,7 +11,7 @@ from tracefence.cli.progress import progress_bar
 from tracefence.cli.screen import complain
 from tracefence.log import Log, open_log
 from tracefence.settings.shipping import parse_url
-from tracefence.store.query import STATUSES
+from tracefence.store.query import STATUSES, parse_moment
 
 Command = Callable[..., Any]
 
@@ -86,6 +86,13 @@ def reads_log(command: Command) -> Command:
     return with_log
 
 
+def once(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str | None:
+    """Click would keep the last, and say nothing."""
+    if len(values) > 1:
+        raise click.BadParameter("give it only once.")
+    return values[0] if values else None
+
+
 def takes_filters(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
     """Gives the command `filters`, ready to pass on to the log."""
     names = [name for name in _FILTERS if name not in without]
@@ -94,10 +101,14 @@ def takes_filters(*, without: tuple[str, ...] = ()) -> Callable[[Command], Comma
         @functools.wraps(command)
         def with_filters(**options: Any) -> None:
             given = {name: value for name in names if (value := options.pop(name)) is not None}
+            since, until = parse_moment(given.get("since")), parse_moment(given.get("until"))
+            if since is not None and until is not None and since >= until:
+                raise click.UsageError("--until must be later than --since. A date alone means its 00:00.")
             command(filters=given, **options)
 
         for name in reversed(names):
-            click.option(f"--{name}", metavar=_FILTERS[name][0], help=_FILTERS[name][1])(with_filters)
+            metavar, text = _FILTERS[name]
+            click.option(f"--{name}", metavar=metavar, help=text, multiple=True, callback=once)(with_filters)
         return with_filters
 
     return decorate
