@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from tests.guard import decoys
 from tests.support import events
+from tracefence import ToolRegistry
 from tracefence.guard import WorkspaceGuard
 from tracefence.langchain import file_tools
 from tracefence.tools import files, searcher, text
@@ -167,3 +169,66 @@ def test_the_log_gets_each_files_hash_before_and_after(recording):
         tools[name].invoke(arguments)
     logged = [[tuple(change.values()) for change in event["files"]] for event in events("tool_end")]
     assert logged == [changes for _, _, changes in steps]
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        ("a\nb\nc\r\n", "a", "a\nx", "a\nx\nb\nc\r\n"),
+        ('1,"x\ny"\r\n2,z\r\n', 'y"\n2', 'y"\n3', '1,"x\ny"\r\n3,z\r\n'),
+        ("a\rb\r", "a\nb", "b\na", "b\ra\r"),
+        ("a\nb|a\r\nb", "a\nb", "c", "c|c"),
+    ],
+)
+def test_an_edit_matches_any_line_end_and_writes_the_one_beside_it(tools, before, old, new, after):
+    Path("a.txt").write_bytes(before.encode())
+    tools.edit_file("a.txt", old, new, replace_all=True)
+    assert Path("a.txt").read_bytes().decode() == after
+
+
+@pytest.mark.parametrize(
+    ("path", "include"), [("src", "src/*.py"), (".", "./src/*.py"), (".", "*.md, *.py"), ("src", "*.{md,py}")]
+)
+def test_grep_takes_include_as_models_write_it(tools, path, include):
+    decoys.put({"src/a.py": "TODO", "src/a.txt": "TODO"})
+    assert tools.grep("TODO", path, include) == "src/a.py:1: TODO"
+
+
+def test_glob_finds_folders_alone_and_names_with_brackets(tools):
+    decoys.put({"app/[id]/page.tsx": "", "app/x": ""})
+    assert (tools.glob("app/*/"), tools.glob("app/[id]/*.tsx")) == ("app/[id]/", "app/[id]/page.tsx")
+
+
+@pytest.mark.parametrize("destination", ["v2.md", "other.md"])
+def test_a_link_is_not_moved_over_a_file(tools, destination):
+    decoys.put({"v2.md": "the only copy"})
+    for link in ("latest.md", "other.md"):
+        Path(link).symlink_to("v2.md")
+
+    with pytest.raises(OSError, match="is a link"):
+        tools.move("latest.md", destination, overwrite=True)
+    assert Path("v2.md").read_text() == "the only copy"
+
+
+@pytest.fixture
+def registry():
+    registry = ToolRegistry(WorkspaceGuard("."))
+    registry.register_file_tools()
+    return registry
+
+
+def test_an_argument_that_a_tool_does_not_have_is_an_error_and_changes_nothing(registry):
+    Path("a.txt").write_text("kept")
+    for tool in [*file_tools(WorkspaceGuard(".")), *registry.to_langchain()]:
+        if tool.name == "write_file":
+            assert "append" in tool.invoke({"path": "a.txt", "content": "more", "append": True})
+            assert "additionalProperties" not in str(convert_to_openai_tool(tool))  # recordings hold it
+    assert Path("a.txt").read_text() == "kept"
+
+
+def test_the_registrys_file_tools_read_false_as_false(registry):
+    decoys.put({"a/b.txt": "one\ntwo\n"})
+
+    assert "not empty" in registry.invoke("delete", {"path": "a", "recursive": "false"}).error
+    assert registry.invoke("read_file", {"path": "a/b.txt", "offset": "2"}).output == "two\n"
+    assert "content: Expected `str`" in registry.invoke("write_file", {"path": "c", "content": {}}).error

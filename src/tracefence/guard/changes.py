@@ -73,6 +73,8 @@ def move(gate: Gate, source: object, destination: object, overwrite: bool) -> st
     with gate.deciding("move", source):
         origin = _removable(gate, source)
     with origin, gate.deciding("move", destination), _target(gate, origin, destination, overwrite) as target:
+        if target.status() and (status := origin.status()) and stat.S_ISLNK(status.st_mode):
+            raise OSError(errno.EEXIST, "The source is a link, which cannot replace a file. Use copy")
         if origin.is_folder():
             _judge_contents(gate, origin, remove=True, new_home=target.path)
         gate.allowed("move", origin.path)

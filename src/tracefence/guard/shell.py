@@ -158,6 +158,11 @@ def _undo_forbidden(gate: Gate, before: list[Found]) -> Refused | None:
     count = len({item.path for item in new + gone})
     others = f", and to {count - 1} more," if count > 1 else ""
     refused.reason += f" The command ran, but its change to that path{others} was undone."
+    if new:
+        refused.reason += (
+            f" What it put there is now in {folder}/, where only the user can get it."
+            " Files that it moved there were not put back."
+        )
     return refused
 
 

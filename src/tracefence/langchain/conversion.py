@@ -10,9 +10,17 @@ from uuid import uuid4
 
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, StructuredTool
+from pydantic import ValidationError
 
 from tracefence.guard.gate import Gate
-from tracefence.langchain.fenced_tool import fence_of, fenced, is_async, time_limit, with_path_checks
+from tracefence.langchain.fenced_tool import (
+    fence_of,
+    fenced,
+    forbid_unknown_arguments,
+    is_async,
+    time_limit,
+    with_path_checks,
+)
 from tracefence.langchain.runs import OpenRun, open_runs
 from tracefence.langchain.tool_calls import failed_phase
 from tracefence.recorder.current import current_span
@@ -36,7 +44,10 @@ def to_langchain(entry: RegisteredTool, gate: Gate | None) -> BaseTool:
     if entry.langchain_tool:
         return fenced(tool, timeout=entry.timeout)
     is_file_tool = isinstance(getattr(entry.function, "__self__", None), FileTools)
-    told = (*fence_of(tool).told, *(OSError, FileToolError) * is_file_tool)
+    parameters = inspect.signature(entry.function).parameters.values()
+    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters):
+        forbid_unknown_arguments(tool)
+    told = (*fence_of(tool).told, *(OSError, FileToolError, ValidationError) * is_file_tool)
     return fenced(
         tool, timeout=entry.timeout, keeps_time=entry.is_async, told=told, held_by=(gate,) if gate else ()
     )

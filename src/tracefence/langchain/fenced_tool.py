@@ -102,6 +102,13 @@ def path_arguments(gate: Gate, tool: BaseTool, declared: Any) -> PathArguments:
     return PathArguments(gate, signs, declared, open_ended=not parameters, read_only=read_only)
 
 
+def forbid_unknown_arguments(tool: BaseTool) -> None:
+    """To ignore a model's append=True would lose the file's text."""
+    schema: Any = tool.args_schema
+    schema.model_config["extra"] = "forbid"
+    schema.model_rebuild(force=True)
+
+
 def is_async(tool: BaseTool) -> bool:
     if hasattr(tool, "coroutine"):
         return tool.coroutine is not None

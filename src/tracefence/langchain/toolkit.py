@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from tracefence.guard import WorkspaceGuard
 from tracefence.langchain import runs  # noqa: F401 - lets the guard find the span of a tool's run
-from tracefence.langchain.fenced_tool import fenced, time_limit
+from tracefence.langchain.fenced_tool import fenced, forbid_unknown_arguments, time_limit
 from tracefence.tools import files
 from tracefence.tools.rules import ToolRules
 from tracefence.tools.text import FileToolError
@@ -53,5 +53,6 @@ def _tool(guard: WorkspaceGuard, function: Callable[..., str], told: Any, **fenc
     tool = StructuredTool.from_function(
         function, parse_docstring=True, metadata={"tool_version": files.VERSION}
     )
+    forbid_unknown_arguments(tool)
     rules = ToolRules(guard.settings, guard._gate)
     return fenced(tool, held_by=(guard._gate,), rules=rules, told=(*told, ValidationError), **fence)

@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import posixpath
 import re
 import stat
 import threading
@@ -133,8 +134,10 @@ class FileTools:
         if ".." in rest.split("/"):
             raise FileToolError('A pattern cannot hold ".." after a wildcard. Put the folder in path.')
         folder = (fixed if path in ("", ".") else os.path.join(path, fixed)) if fixed else path
-        matches = _matcher([rest or "*"])
-        found = self._entries("glob", folder, "/" in rest or "**" in rest, matches)
+        folders_only, rest = rest.endswith("/"), rest.rstrip("/")
+        found = self._entries("glob", folder, "/" in rest or "**" in rest, _matcher([rest or "*"]))
+        if folders_only:
+            found = (entry for entry in found if entry.kind == stat.S_IFDIR)
         return _listing(map(self._name, found), offset) or f"Nothing matches {pattern!r}."
 
     def grep(self, pattern: str, path: str = ".", include: str = "", ignore_case: bool = False) -> str:
@@ -146,7 +149,7 @@ class FileTools:
             include: Search only files whose name matches this, such as "*.py".
             ignore_case: Let upper and lower case match each other.
         """
-        wanted = _matcher([include, f"**/{include}"]) if include else lambda _: True
+        wanted = _included(include, path) if include else lambda _: True
         try:
             searcher = Searcher(pattern, ignore_case)
         except (re.error, OverflowError, RecursionError) as error:
@@ -269,9 +272,18 @@ def _not_text(path: str) -> FileToolError:
     return FileToolError(f"{path} is not UTF-8 text. If it is text (GBK or UTF-16, say), save it as UTF-8.")
 
 
+def _included(include: str, folder: str) -> Callable[[str], object]:
+    """A model may list several patterns, and may start them at the workspace and not at the `folder`."""
+    listed = [include] if "{" in include else [include, *map(str.strip, include.split(","))]
+    patterns = [pattern.removeprefix("./") for pattern in listed if pattern]
+    matches = _matcher([f"**/{pattern}" for pattern in patterns])
+    return lambda name: matches(name) or matches(posixpath.normpath(f"{folder}/{name}"))
+
+
 def _matcher(patterns: list[str]) -> Callable[[str], object]:
+    """Brackets count as themselves too, as in app/[id]/page.tsx."""
     try:
-        return compile_globs(patterns).match
+        return compile_globs({*patterns, *(re.sub(r"[][]", r"\\\g<0>", each) for each in patterns)}).match
     except ValueError as error:
         raise FileToolError(f"The pattern cannot be used: {error}") from error
 

@@ -4,8 +4,11 @@ import asyncio
 import dataclasses
 import functools
 import inspect
+import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, overload
+
+import msgspec
 
 from tracefence.errors import SettingsError, did_you_mean
 from tracefence.guard import WorkspaceGuard
@@ -17,6 +20,7 @@ from tracefence.tools import bridge, files
 from tracefence.tools.calls import Arguments, Call, Chain, Step, ToolResult, UnknownTool, failing_in
 from tracefence.tools.registered import BadArguments, RegisteredTool, checked_sensitive, from_function
 from tracefence.tools.rules import ToolRules
+from tracefence.tools.text import FileToolError
 from tracefence.tools.timeouts import Deadline
 
 T = TypeVar("T")
@@ -71,7 +75,7 @@ class ToolRegistry:
         if self._guard is None:
             raise SettingsError("File tools need a workspace: ToolRegistry(WorkspaceGuard(...)).")
         for function in files.FileTools(self._guard).functions():
-            self.register(function, sensitive=[], version=files.VERSION, paths=[])
+            self.register(_typed(function), sensitive=[], version=files.VERSION, paths=[])
 
     def invoke(self, name: str, arguments: Arguments = None, **details: Any) -> ToolResult:
         """Call a tool. A failure, a timeout and a refusal are results too, and are not raised.
@@ -193,3 +197,19 @@ class ToolRegistry:
             sensitive=checked_sensitive(found.name, sensitive, found.arguments),
             timeout=self._rules.timeout(found.name, found.timeout if own is None else own),
         )
+
+
+def _typed(method: Any) -> Callable[..., str]:
+    """A file tool that checks its arguments. A model may write "false", and that string is true."""
+
+    @functools.wraps(method.__func__)
+    def checked(self: files.FileTools, *args: Any, **kwargs: Any) -> str:
+        arguments = inspect.signature(method).bind(*args, **kwargs).arguments
+        for name, value in arguments.items():
+            try:
+                arguments[name] = msgspec.convert(value, method.__annotations__[name], strict=False)
+            except msgspec.ValidationError as error:
+                raise FileToolError(f"{name}: {error}.") from None
+        return str(method(**arguments))
+
+    return types.MethodType(checked, method.__self__)

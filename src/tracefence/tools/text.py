@@ -5,6 +5,8 @@ from typing import IO
 
 PAGE_CHARS = 50_000
 _BLOCK_CHARS = 1024**2
+_LONG_LINE = 1000
+_LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 class FileToolError(Exception):
@@ -40,15 +42,20 @@ def page(text: IO[str], offset: int, limit: int, column: int) -> str:
 
 
 def replaced(text: str, old: str, new: str, everywhere: bool) -> tuple[str, int]:
-    if "\r\n" in text:  # the model was shown plain line ends
-        windows_old, windows_new = (re.sub(r"\r?\n", "\r\n", part) for part in (old, new))
-        if windows_old in text:
-            old, new = windows_old, windows_new
-    count = text.count(old) if old else 0
+    """The model was shown plain line ends, so each matches any. New lines end as those beside them do."""
+    pattern = re.compile(r"(?:\r\n|\r(?!\n)|(?<!\r)\n)".join(map(re.escape, _LINE_END.split(old))))
+    count = sum(1 for _ in pattern.finditer(text)) if old else 0
     if count == 0:
         raise FileToolError("old_text is not in the file. Read the file, and copy the text exactly.")
     if count > 1 and not everywhere:
         raise FileToolError(
             f"old_text occurs {count} times. Give more of the text around it, or set replace_all."
         )
-    return text.replace(old, new), count
+    lines = re.split(r"\r?\n", new)
+    last_end = "\r\n" if text.endswith("\r\n", 0, text.rfind("\n") + 1) else "\n"
+
+    def fitted(match: re.Match[str]) -> str:
+        end = _LINE_END.search(text, match.start(), match.start() + _LONG_LINE) if lines[1:] else None
+        return (end[0] if end else last_end).join(lines)
+
+    return pattern.sub(fitted, text), count
