@@ -187,5 +187,12 @@ RULES = [
         rf"(?i)(?<=[_.-])auth(?:=|: ){QUOTE}?[\w.@-]{{1,64}}:([^\s\"'\\]{{6,100}})",
         looks_chosen,
     ),
+    # Pydantic cuts the middle out of a long input, and with it the name and the shape of a secret.
+    place(
+        "sensitive",
+        ["input_value="],
+        r"input_value=[^\n]{0,25}?([^\n'\"\[\]]{0,25}\.\.\.[^\n'\"\[\]]{0,25})(?=[^\n]{0,60}?, input_type=)",
+        lambda cut: cut != "...",
+    ),
     place("password", ["wifi:"], r"WIFI:(?:[A-OQ-Z]:[^;\n]{0,80};){1,4}P:((?:[^;\\\n]|\\.){1,100}+);"),
 ]

@@ -5,7 +5,7 @@ import re
 from tracefence.masking.disguise import NARROW
 from tracefence.masking.names import PERSONAL_KINDS, clues_of, field_named
 from tracefence.masking.rule import Regex, Rule, Span
-from tracefence.masking.ties import CHINESE_VERB, inside_mask, name_before
+from tracefence.masking.ties import CHINESE_VERB, TO_INVALID_INPUT, inside_mask, name_before
 
 _DIGITS = r"\d(?:[ .-]?\d)"
 _SHAPES = {
@@ -102,7 +102,7 @@ RULES = [
         rf"(?P<name>{_CHINESE_LABELS}"
         r"|(?i:[a-z]{2,24}+(?:[_-][a-z]{1,16}+){0,4}+(?:\d(?!\d))?+"
         r"(?:(?:'s)? (?:numbers?|no|id|card|code|security|file|licen[sc]e)\b){0,2}+)码?)"
-        rf"{_TO_NUMBER}(?=(?:[A-Z]{{2}} |[A-Za-z(+]{{0,3}})\d[\d ().A-Z/-]{{2}})"
+        rf"(?:{TO_INVALID_INPUT})?{_TO_NUMBER}(?=(?:[A-Z]{{2}} |[A-Za-z(+]{{0,3}})\d[\d ().A-Z/-]{{2}})"
         rf"(?!(?<![A-Za-z]){_MOBILE_ALONE})",
         _after_label,
     ),

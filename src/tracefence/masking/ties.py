@@ -7,6 +7,9 @@ from tracefence.masking.rule import ALPHANUMERIC, QUOTE, Regex, run_start
 
 NAME_CHARACTERS = ALPHANUMERIC + "_-"
 CHINESE_VERB = r"(?:[\u4e00-\u9fff]{0,6}?(?:是|为|為|成|如下)了?)"
+TO_INVALID_INPUT = (
+    r"(?:\n|\\n)  [^\n]{1,200}? \[type=\w+, input_value="  # from its field, in Pydantic's error
+)
 
 _FLAG_ENDINGS = ("password", "passwd", "pass", "passphrase", "secret", "token", "key")
 _FLAG = f"(?:{'|'.join(f'(?<=[-_i]{ending})' for ending in _FLAG_ENDINGS)})"
@@ -29,6 +32,7 @@ _WAYS = {
     r"""|(?: (?:name|id|class|type)="[^"\n]{0,80}"){1,4} value=)(?=\\*["'])""",
     # set_password("x"), put("password", "x")
     "argument": r"""[(,] ?(?=[bruf]?\\*["'])""",
+    "invalid": rf"{TO_INVALID_INPUT}(?=\\*[\"'\d])",
     # On a line of its own.
     "below": r"(?: is|如下|[是为])?[:：](?: ?[|>]-?)? ?(?:\r?\n|\\n){1,2}(?:```\w*\n)?[ \t]{0,20}(?:- )?"
     r"(?=[^\s:]{4,500}+(?:\r?\n|$))",
