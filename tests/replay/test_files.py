@@ -11,7 +11,7 @@ from langchain.agents import create_agent
 from langchain_core.tools import tool
 
 import tracefence
-from tests.model_server import ModelServer, says
+from tests.model_server import ModelServer, calls, says
 from tests.replay.agents import agent, answer, ran, recorded, saved
 from tests.support import ROOT, ai, call, cli, latest
 from tracefence.replaying import ReplayError
@@ -135,3 +135,17 @@ def test_a_recording_replays_under_rules_that_mask_more_than_its_own_did(given, 
     with tracefence.record(mask=mask), tracefence.replay(trace):
         assert answer(built) == "Done."
     assert "Xk29!vq7" not in str(latest().calls)
+
+
+def test_a_tool_that_returns_an_image_replays():
+    image = {"type": "image", "base64": "iVBO" * 200, "mime_type": "image/png"}
+    shot = tool("shot", description="Takes a picture.")(lambda: [image])
+
+    def reply(request):
+        return says("A cat.") if len(request["messages"]) > 1 else calls("shot", {})
+
+    with ModelServer(reply) as server:
+        built = create_agent(server.client(), [shot])
+        trace, _ = recorded(lambda: answer(built))
+    with tracefence.replay(trace):
+        assert answer(built) == "A cat."

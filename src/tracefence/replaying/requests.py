@@ -17,6 +17,7 @@ IGNORED = "<ignored>"
 MAX_MESSAGES = 10_000
 # These say what the model is to answer. Its name, temperature and so on only say who answers.
 _OPTIONS = ("response_format", "stop", "tool_choice")
+_URL_OF_STAND_IN = re.compile(r"data:[\w.+/-]{0,100};base64,(?=<)")
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
@@ -95,6 +96,8 @@ class Normaliser:
     def _value(self, value: Any) -> Any:
         if isinstance(value, str):
             value = value.replace("\r\n", "\n")  # git may check a prompt's file out either way
+            if ";base64,<" in value:  # a client has made a URL of a replayed image's stand-in
+                value = _URL_OF_STAND_IN.sub("", value)
             for pattern in self._patterns:
                 value = pattern.sub(_ignored, value)
             return value
