@@ -19,7 +19,10 @@ _CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "invalid_tool_call")
 _REASONING_FIELDS = ("thinking", "reasoning", "reasoning_content", "summary", "text")
 _GIST_KEYS = {
     "user": ("messages", "input", "question", "query", "prompt", "resume", "update"),
-    "assistant": ("output", "answer", "result", "generation", "messages"),
+    "assistant": (
+        *("output", "answer", "final_answer", "result", "generation", "messages"),
+        *("response", "reply", "final_report", "report"),
+    ),
 }
 
 
@@ -86,7 +89,7 @@ def render(message: Message) -> str:
 def gist(value: Any, role: str, last_reply: str = "") -> str:
     """What `role` last said in a run's input or output: its question, or its answer.
 
-    A state with no key that names an answer gives the model's `last_reply`, if there was one.
+    A state with no key that names an answer gives the model's `last_reply` if it holds that, or else itself.
     """
     if is_message(value):
         return text_of(as_message(value))
@@ -96,14 +99,27 @@ def gist(value: Any, role: str, last_reply: str = "") -> str:
         return gist(value[0], role, last_reply)
     if not isinstance(value, dict):
         return "" if value == [] else as_text(value)
-    if role == "assistant" and value.get("structured_response") is not None:
-        return as_text(value["structured_response"])
-    for key in _GIST_KEYS[role]:
-        if value.get(key) not in (None, [], {}):
-            return gist(value[key], role)
-    if len(value) == 1 and isinstance(only := next(iter(value.values())), str):
+    return _gist_of_state(value, role, last_reply)
+
+
+def _gist_of_state(state: dict[str, Any], role: str, last_reply: str) -> str:
+    if role == "assistant" and state.get("structured_response") is not None:
+        return as_text(state["structured_response"])
+    keys = [key for key in _GIST_KEYS[role] if state.get(key) not in (None, [], {})]
+    if keys[:1] == ["result"] and "messages" in keys and gist(state["messages"], role) == last_reply != "":
+        return last_reply  # beside a conversation, `result` is working state, and may be an earlier turn's
+    for key in keys:
+        if found := gist(state[key], role):
+            return found
+    if last_reply and any(
+        type(item) is str and item.strip() == last_reply.strip() for item in state.values()
+    ):
+        return last_reply
+    if keys:
+        return ""
+    if len(state) == 1 and isinstance(only := next(iter(state.values())), str):
         return only
-    return last_reply or as_text(value or None)
+    return as_text(state or None) or last_reply
 
 
 def _asked_in(messages: list[Any]) -> str:

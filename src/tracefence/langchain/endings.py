@@ -47,6 +47,8 @@ def end_with_error(
     if isinstance(span, ModelSpan):
         if result := kwargs.get("response"):
             read_result(span, result)
+        if (completion := vars(error).get("completion")) is not None:  # OpenAI's LengthFinishReasonError
+            outcome.output = completion
         if run.tokens and not getattr(outcome.output, "content", outcome.output):
             outcome.output = "".join(run.tokens)
     elif isinstance(span, ChainSpan):

@@ -67,6 +67,7 @@ def starts(kind: type[S]) -> Callable[[Callable[[Any, S, Any, Named, Named], Non
                 if above is not None:
                     above.last_child = span
                     if kind is ChainSpan and is_node(tags):
+                        cast(ChainSpan, span).opens_graph = not above.is_graph
                         above.is_graph = span.node = True
                 run = OpenRun(span, self, given, span.run.last_reply, payload)
                 if kind is ChainSpan and not span.node:
@@ -125,7 +126,8 @@ class RecordingHandler(BaseCallbackHandler):
     @starts(ChainSpan)
     def on_chain_start(self, span: ChainSpan, inputs: Any, metadata: Named, kwargs: Named) -> None:
         span.start(inputs)
-        if span.node and span.run.last_reply is None and not span.run.requests:
+        # Parallel subgraphs each resume with calls of their own.
+        if span.node and (span.opens_graph or (span.run.last_reply is None and not span.run.requests)):
             tool_calls.note_resumed_requests(span, inputs)
 
     @during(ends=True)

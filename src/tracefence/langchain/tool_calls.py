@@ -14,6 +14,7 @@ from tracefence.recorder.spans import LiveSpan
 from tracefence.recorder.tool_span import Request, ToolSpan, claim
 from tracefence.recorder.unrun_calls import is_unknown, start_inferred
 
+_BAD_STRUCTURED_OUTPUT = "Error: Failed to parse structured output"  # sent with the status of a success
 _REACT_KEYWORD = re.compile(r"^[ \t]*(?:Action\s*\d*|Final Answer|Invoking)\s*[:：]", re.MULTILINE)
 
 
@@ -24,7 +25,10 @@ def note_requests(span: LiveSpan, message: AIMessage, reply: Reply | None) -> No
     else:
         data = message_data(message)
         thought = reasoning_of(data) or text_of(data)
-    span.run.ask([Request(c.get("id"), c["name"], c["args"], thought, reply) for c in message.tool_calls])
+    graph_id = reply.graph_id if reply else (span.parent or span).span_id
+    span.run.ask(
+        [Request(c.get("id"), c["name"], c["args"], thought, reply, graph_id) for c in message.tool_calls]
+    )
     for broken in message.invalid_tool_calls if reply else ():
         request = Request(
             broken.get("id"), broken.get("name") or "unknown", broken.get("args"), thought, reply
@@ -35,10 +39,21 @@ def note_requests(span: LiveSpan, message: AIMessage, reply: Reply | None) -> No
 
 
 def note_resumed_requests(span: LiveSpan, state: Any) -> None:
-    """A resumed run carries out calls that a model asked for in an earlier one."""
-    messages = state.get("messages") if isinstance(state, dict) else None
-    if isinstance(messages, list) and messages and isinstance(messages[-1], AIMessage):
-        note_requests(span, messages[-1], None)
+    """A resumed graph or subgraph carries out calls that a model asked for in an earlier run."""
+    messages = (state if isinstance(state, dict) else getattr(state, "__dict__", {})).get("messages")
+    if isinstance(messages, list) and messages and isinstance(last := messages[-1], AIMessage):
+        known = _calls_known_to(span)
+        if last.tool_calls and known.isdisjoint(call.get("id") for call in last.tool_calls):
+            note_requests(span, last, None)
+
+
+def _calls_known_to(span: LiveSpan) -> set[str | None]:
+    """The ids of the calls that it is inside, or that were asked for in a graph around it."""
+    above = {each.span_id: each for each in span.ancestors()}
+    asked = [*span.run.requests, *span.run.taken.copy().values()]
+    return {request.call_id for request in asked if request.graph_id in (None, *above)} | {
+        each.call_id for each in above.values() if isinstance(each, ToolSpan)
+    }
 
 
 def note_action(span: LiveSpan, action: AgentAction) -> None:
@@ -47,8 +62,9 @@ def note_action(span: LiveSpan, action: AgentAction) -> None:
     if known := call_id and claim(span.run, action.tool, call_id, action.tool_input):
         request = known
     else:
+        graph_id = reply.graph_id if reply else None
         thought = (reply and reply.reasoning) or react_thought(action.log)
-        request = Request(call_id, action.tool, action.tool_input, thought, reply)
+        request = Request(call_id, action.tool, action.tool_input, thought, reply, graph_id)
     span.run.ask([request])
 
 
@@ -106,6 +122,8 @@ def settle_answered(span: LiveSpan, value: Any) -> None:
             tool = start_inferred(span, request)
             if message.status == "error" and span.name.endswith(".after_model") and not is_unknown(request):
                 tool.outcome.fail(message.text, status="denied", phase="selection")  # by a person or a limit
+            elif message.text.startswith(_BAD_STRUCTURED_OUTPUT):
+                tool.outcome.fail(message.text, phase="parameters")
             elif message.status == "error" or is_unknown(request):
                 tool.outcome.fail(message.text, phase="selection" if is_unknown(request) else None)
             read_output(tool, message)

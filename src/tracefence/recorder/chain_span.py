@@ -10,6 +10,7 @@ from tracefence.recorder.spans import LiveSpan
 
 
 class ChainSpan(LiveSpan):
+    opens_graph = False  # the first node of its graph in this run
     late_input: Any = None  # a streamed chain has its real input only at its end
     finish: tuple[Any, Any] | None = None  # an agent's final output, and the thought before it
 

@@ -107,7 +107,7 @@ class _Stream:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        is_text = self.span.kind != "retriever" and all(type(item) is str for item in self.items)
+        is_text = self.span.kind != "retriever" and all(isinstance(item, str) for item in self.items)
         self._outcome.output = "".join(self.items) if is_text else self.items
         self.span.finish(error)
 

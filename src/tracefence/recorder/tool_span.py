@@ -33,6 +33,7 @@ class Request(msgspec.Struct, eq=False):
     arguments: Any
     thought: str | None
     reply: "Reply | None"
+    graph_id: str | None = None  # of the graph whose model asked, or that brought it from an earlier run
 
 
 class ToolSpan(LiveSpan):
@@ -150,7 +151,7 @@ def claim(
     if at and found and (len(found) > 1 or not isinstance(at, ToolSpan)):
         # Parallel copies of a subgraph each answer only their own model.
         elsewhere = run.open.keys() - {span.span_id for span in (at, *at.ancestors())}
-        found = [request for request in found if not (request.reply and request.reply.graph_id in elsewhere)]
+        found = [request for request in found if request.graph_id not in elsewhere]
     if len(found) > 1:
         with suppress(Exception):  # an argument's own __eq__ may raise anything
             found.sort(key=lambda request: (request.tool != tool, request.arguments != arguments))

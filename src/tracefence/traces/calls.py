@@ -37,6 +37,7 @@ def call_record(span: Span) -> CallRecord:
         "user_id": span.label("user_id"),
         "tags": span.tags,
         "replayed": span.replayed,
+        "inferred": span.field("inferred"),
     }
     return {
         "trace_id": span.trace_id,

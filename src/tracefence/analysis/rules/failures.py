@@ -15,6 +15,7 @@ from tracefence.traces.span import Span
 _GAVE_UP = re.compile(
     r"Agent stopped due to|Sorry, need more steps|.{0,40}(Model|[Tt]ool) call limits? (exceeded|reached)"
 )
+_NO_MODEL = re.compile(r"Model call failed after \d+ attempt")  # ModelRetryMiddleware's answer
 # Pydantic gives each field's fault on two lines, with the whole input and a link after it.
 _FIELD_FAULT = re.compile(r"^(\S+)\n  (.+?) \[type=", re.MULTILINE)
 _DENIAL_HINTS = {
@@ -55,9 +56,22 @@ def invalid_arguments(case: Case) -> Iterator[Found]:
 def tool_error(case: Case) -> Iterator[Found]:
     failed = _failed_in(case, "execution", "parsing", "injection")
     failed += [span for span in case.retrievers if span.status == "failure"]
+    return _failures(failed, lambda span: span.name, _got_over(case))
+
+
+def _got_over(case: Case) -> Callable[[Span], bool]:
+    """Whether a retry or a fallback made up for a step."""
     # A middleware's retry has the same call id, and the model never sees the failures before it.
-    succeeded = {request for span in case.tools if span.status == "success" and (request := _request(span))}
-    return _failures(failed, lambda span: span.name, lambda span: _request(span) in succeeded)
+    calls = [*case.tools, *case.retrievers]
+    succeeded = {_request(span): span.start_ts for span in calls if span.status == "success"}
+    gave_up = _NO_MODEL.match(case.trace.answer or "")
+
+    def got_over(span: Span) -> bool:
+        if span.kind in ("llm", "chain"):
+            return not gave_up and any(above.status == "success" for above in span.ancestors())
+        return (request := _request(span)) is not None and succeeded.get(request, "") >= span.start_ts
+
+    return got_over
 
 
 @rule("run-error", "error", "See the input and the traceback with `show --step`.")
@@ -66,7 +80,7 @@ def run_error(case: Case) -> Iterator[Found]:
     failed = [span for span in case.trace.spans if span.status == "failure" and span.kind in ("llm", "chain")]
     if _failed_in(case, "intent"):  # `invalid-arguments` tells of it
         failed = [span for span in failed if not (span.error or "").startswith("OutputParserException")]
-    yield from _failures(failed, called, lambda span: any(s.status == "success" for s in span.ancestors()))
+    yield from _failures(failed, called, _got_over(case))
     if case.trace.roots and _GAVE_UP.match(answer := case.trace.roots[-1].field("answer") or ""):
         hint = (
             "It met its limit of steps or time. Look for calls that brought it nothing, or raise the limit."
@@ -96,6 +110,8 @@ def _failures(
 
 def _request(span: Span) -> tuple[str | None, str] | None:
     call_id = span.field("tool_call_id")
+    if not span.action and span.start and span.start.run_id:  # the graph's own code made the call
+        return span.name, repr(span.field("tool_input") or span.field("query"))
     return (span.action.decided_by, call_id) if span.action and call_id else None
 
 
@@ -114,7 +130,10 @@ def timeout(case: Case) -> Iterator[Found]:
         time = duration(float(f"{span.duration_ms:.2g}"))  # rounded, so that like timeouts are one finding
         return followed(say("{call} timed out after {time}.", call=called(span), time=time), sequel)
 
-    return grouped((span for span in case.stopped if span.status == "timeout"), describe)
+    late, got_over = [span for span in case.stopped if span.status == "timeout"], _got_over(case)
+    yield from grouped((span for span in late if not got_over(span)), describe)
+    for found in grouped(filter(got_over, late), describe):
+        yield found._replace(severity="info")
 
 
 @rule(
