@@ -177,3 +177,16 @@ def test_a_querys_rows_are_masked_by_their_columns():
     mask = redact({"password": "sunshine"})["password"]
 
     assert redact(result)["rows"] == [("li", mask), ["wang"], None]
+
+
+def test_an_invalid_input_is_masked_by_the_field_that_its_error_names():
+    errors = [
+        {"loc": ("body", name), "msg": "Too short", "input": "sunshine"} for name in ("password", "city")
+    ]
+    mask = redact({"password": "sunshine"})["password"]
+
+    assert [error["input"] for error in redact(errors)] == [mask, "sunshine"]
+
+
+def test_a_url_that_is_cut_off_after_its_login_is_masked():
+    assert "Abc1234x" not in redact("postgres://app:Abc1234x@")

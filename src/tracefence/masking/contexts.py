@@ -59,7 +59,7 @@ def _cookies(match: re.Match[str], spans: list[Span]) -> int:
 # A password may hold a raw @, # or /, but host:8080/a@b is a port and a path.
 _URL_LOGIN = Regex(
     rf"""[/\\]/(?:{_USER}{{0,100}}+:(?!\d{{1,5}}[/?,\\])(?P<password>{_IN_URL}{{1,256}}|[^\s"'<>\\@]{{1,64}})"""
-    r"|(?P<token>[\w-]{20,256}+):?)(?<!:x-oauth-basic)@(?=[\w\[$%{/])"
+    r"|(?P<token>[\w-]{20,256}+):?)(?<!:x-oauth-basic)@(?=[\w\[$%{/]|$)"
     r"|//(?P<secret>\w{20,256}):x-oauth-basic@"
 )
 _GO_LOGIN = Regex(r"""\w:(?!//)(?P<password>[^\s:"']+)$""")
@@ -99,7 +99,7 @@ def _is_no_variable(value: str) -> bool:
 
 
 RULES = [
-    Rule(["@"], r"(?<=\S)@[\w\[$%{/]", _user_info),
+    Rule(["@"], r"(?<=\S)@(?:[\w\[$%{/]|$)", _user_info),
     place("password", [":thin:"], r":thin:\w{1,64}/([^\s@]{1,100})@"),
     place(
         "token",
@@ -191,8 +191,15 @@ RULES = [
     place(
         "sensitive",
         ["input_value="],
-        r"input_value=[^\n]{0,25}?([^\n'\"\[\]]{0,25}\.\.\.[^\n'\"\[\]]{0,25})(?=[^\n]{0,60}?, input_type=)",
-        lambda cut: cut != "...",
+        r"input_value=([^\n]{6,60}?\.\.\.[^\n]{6,60}?), input_type=",
+        bool,
+    ),
+    # PyYAML and SQLAlchemy cut off the start of what they quote.
+    place(
+        "sensitive",
+        ["     ... ", "truncated) ... "],
+        r"(?:(?:(?<=:\n)|(?<=:\\n)) {5}|truncated\) )\.\.\. ([\w+/=-]{12,})",
+        Doubt.MUCH,
     ),
     place("password", ["wifi:"], r"WIFI:(?:[A-OQ-Z]:[^;\n]{0,80};){1,4}P:((?:[^;\\\n]|\\.){1,100}+);"),
 ]

@@ -37,6 +37,14 @@ def name_of_pair(mapping: dict[Any, Any]) -> Any:
     return next((mapping[key] for key in _NAME_KEYS if key in mapping), None)
 
 
+def name_of_invalid_input(error: dict[Any, Any]) -> str | None:
+    """The field in Pydantic's {"loc": ["body", "password"], "input": ...}. A missing one's input is all."""
+    place = error.get("loc")
+    if type(place) in (list, tuple) and place and type(error.get("input")) in (str, int):
+        return place[-1] if type(place[-1]) is str else None
+    return None
+
+
 def is_schema(value: Any) -> bool:
     """Whether `value` describes a field instead of filling it."""
     if not isinstance(value, dict) or _SCHEMA_KEYS.isdisjoint(value) or "value" in value:
@@ -114,7 +122,9 @@ class FieldMasking:
 
     def in_command(self, items: list[Any]) -> list[Any]:
         """Masks the secrets among a command's arguments, by reading them as one line."""
-        words = [_as_one_word(item) if type(item) is str and len(item) < 2000 else "" for item in items]
+        words = [
+            scanner.as_one_word(item) if type(item) is str and len(item) < 2000 else "" for item in items
+        ]
         spans = [span for span in scanner.find(" ".join(words)) if span[2] in CREDENTIAL_KINDS]
         masked, offset = items.copy(), 0
         for index, word in enumerate(words):
@@ -199,11 +209,6 @@ class FieldMasking:
             return None
         self._walk.kinds.add(kind)
         return self._masker.mask(kind, value)
-
-
-def _as_one_word(argument: str) -> str:
-    """A password may hold spaces. An argument that is itself a header or a command is masked later."""
-    return "" if ": " in argument or ("=" in argument and " " in argument) else argument.replace(" ", "_")
 
 
 def _describes(field: Field, key: Any) -> bool:

@@ -43,7 +43,7 @@ def _credential(tie: re.Match[str], spans: list[Span]) -> int:
     return end
 
 
-def _value_first(pair: re.Match[str], spans: list[Span]) -> int:
+def _pair(pair: re.Match[str], spans: list[Span]) -> int:
     field = field_named(pair["name"])
     if field and field.kind in CREDENTIAL_KINDS and is_value_of(field.kind, pair["value"], field.doubt):
         spans.append((*pair.span("value"), field.kind))
@@ -89,6 +89,10 @@ _IN_CODE = r"keyw|KeyErr|[Tt]okeniz|pass\n\s*+(?![Vv\"'P])"
 _VALUE_FIRST = (
     r"""(.)value\1: ?\1(?P<value>[^"'\n]{1,500}+)\1, ?\1(?:name|key)\1: ?\1(?P<name>[\w.-]{1,60})\1"""
 )
+_INVALID_INPUT = (  # in Pydantic's list of errors, and so in FastAPI's answer
+    r"""(.)loc\1: ?[\[(](?:[^][()]{0,200}, ?)?\1(?P<name>[\w.-]{1,60})\1,?[\])], ?\1msg\1:[^\n]{1,200}?"""
+    r"""\1input\1: ?\1(?P<value>[^"'\n]{1,500}+)\1"""
+)
 RULES = [
     Rule(
         clues_of(CREDENTIAL_KINDS),
@@ -96,5 +100,6 @@ RULES = [
         _credential,
         label=True,
     ),
-    Rule(['"value": "', '"value":"', "'value': '"], _VALUE_FIRST, _value_first),
+    Rule(['"value": "', '"value":"', "'value': '"], _VALUE_FIRST, _pair),
+    Rule(['"loc"', "'loc'"], _INVALID_INPUT, _pair),
 ]

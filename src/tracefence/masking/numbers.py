@@ -166,7 +166,8 @@ def _long_number(match: re.Match[str], spans: list[Span]) -> int:
 _LONG_NUMBER = (
     r"(?P<by_itself>(?<![\d().+-])(?<![\d ().+-] )1[3-9]\d{9}(?![\w-]|[ .][\d ().+-]))"
     rf"|(?:0086|86)?1[3-9]\d{{9}}(?!\d)|(?=\d{{14}})(?:{_ID_NUMBER}|{_CARD})(?!\d)"
-    r"|(?<=[%ua-fA-F])(?:(?<=%)|(?<=\\u)|(?<=\\u.)|(?<=\\u..)|(?<=\\u...))"  # it starts in an escape
+    # It starts in an escape.
+    r"|(?<=[%uxa-fA-F])(?:(?<=%)|(?<=%.|\\[ux])|(?<=\\[ux].)|(?<=\\u..)|(?<=\\u...))"
 )
 
 

@@ -87,5 +87,6 @@ def run_start(text: str, end: int, characters: str, limit: int) -> int:
     """Where the run of `characters` that stops at `end` begins, looking back no further than `limit`."""
     floor = end - limit if end > limit else 0
     start = floor + len(text[floor:end].rstrip(characters))
-    near_escape = start and (text[start - 1] in "%[" or "\\" in text[start - 5 if start > 5 else 0 : start])
+    before = text[start - 5 if start > 5 else 0 : start]
+    near_escape = "\\" in before or "%" in before[-2:] or before.endswith("[")
     return after_escape(text, start) if near_escape else start

@@ -23,6 +23,7 @@ _QUOTED_ROW = Regex(r'((?:[^"\r\n]++|(?<![^,\n"])"[^"]{0,2000}+")++)(?:\r*\n|\Z)
 _ROW = Regex(r"\s*+,?\s*+\(((?:'[^']*+'|[^'()]|\(\))*+)\)")
 _ARRAY = Regex(r"""\s*+,?\s*+[\[(]\s*+((?:"[^"]*+"|'[^']*+'|[^]["'()])*+)[])]""")
 _PRINTED_HEADINGS = Regex(r"(?=.*\S  )(?: *+(?:[\w-]|[^\x00-\x7f]){1,40}+){2,40} *")
+_BEFORE_PLACEHOLDER = Regex(r"\b(\w*+)\W{0,4}?(?:\?|%s|\$\d)")
 _WORD = Regex(r"\S+")
 _HTML_ROW = Regex(r"(?s)(?:\s|</?t(?:head|body)[^<>]*>)*+<tr\b(.{1,20000}?)</tr>")
 _HTML_CELL = Regex(r"<t[dh](?: [^<>]*)?>(?:\s|<(?!/?t[dh])[^<>]*>)*+([^<]*)")
@@ -94,12 +95,16 @@ def _printed(line: re.Match[str], spans: list[Span]) -> int:
     """As pandas and kubectl print one: a cell starts or ends where its heading does."""
     text, position, headings = line.string, line.end(), list(_WORD.finditer(line[1]))
     columns = secret_columns(heading[0] for heading in headings)
+    # "password  string" is one line in a list of fields or commands, and no heading.
+    lists_names = 0 in columns and columns[0].kind not in PERSONAL_KINDS and line[1] != line[1].upper()
     while columns and (row := _LINE.match(text, position)) and " " in row[1]:
         words = list(_WORD.finditer(row[1]))
         starts, ends = {word.start(): word for word in words}, {word.end(): word for word in words}
         cells = [ends.get(heading.end()) or starts.get(heading.start()) for heading in headings]
         if cells.count(None) > len(headings) // 3:
             break
+        if lists_names and words and cells[0] is words[0]:
+            cells[0] = None
         placed = [(position + cell.start(), cell[0]) if cell else (0, "") for cell in cells]
         spans += _secrets(placed, columns, Doubt.SOME)
         position = row.end()
@@ -121,7 +126,7 @@ def _html(heading: re.Match[str], spans: list[Span]) -> int:
 
 def _literals(row_pattern: Regex, names: re.Match[str], spans: list[Span]) -> int:
     text, position = names.string, names.end()
-    columns = secret_columns(names[1].split(","))
+    columns = secret_columns(names[1].split(",") if names[1] else _BEFORE_PLACEHOLDER.findall(names[2]))
     while columns and (row := row_pattern.match(text, position)):
         cells = _cells(text, *row.span(1), ",")
         literals = [(start, value if text[start - 1] in "'\"" else "") for start, value in cells]
@@ -152,6 +157,11 @@ RULES = [
     Rule(
         ["insert into "],
         r"(?i)insert into [\w.`\"]{1,80} ?\(([^()]{1,1000})\)\s*values",
+        partial(_literals, _ROW),
+    ),
+    Rule(  # SQLAlchemy's errors give a statement's values apart from it
+        ["[sql: "],
+        r"\[SQL: (?:INSERT INTO \S{1,80} \(([^()]{1,1000})\))?+([^]]{1,2000}+)\](?:\n|\\n)\[parameters: \[?",
         partial(_literals, _ROW),
     ),
     Rule(

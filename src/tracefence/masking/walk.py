@@ -13,7 +13,7 @@ from tracefence.masking.declared import (
     spans_in_arguments,
     spans_in_text,
 )
-from tracefence.masking.fields import FieldMasking, name_of_pair
+from tracefence.masking.fields import FieldMasking, name_of_invalid_input, name_of_pair
 from tracefence.masking.known import Known, find_known, spellings
 from tracefence.masking.masker import SHORT, Masker
 from tracefence.masking.names import REFERENCE, field_named, spelling
@@ -21,7 +21,8 @@ from tracefence.masking.rule import Regex, Span
 
 _VALUE_KEYS = frozenset({"value", "Value", "val", "ParameterValue"})
 _ROW_KEYS = frozenset({"rows", "data", "values"})
-_NEVER_EASY = _VALUE_KEYS | {"columns", "data", "base64"}  # under the last two there may be an inline file
+# These name or hold what is beside them, or may hold an inline file.
+_NEVER_EASY = _VALUE_KEYS | {"columns", "loc", "data", "base64"}
 _LONGEST_COMMAND = 200
 _MOST_REMEMBERED = 256
 _LEAST_LONG_NUMBER = 10**10
@@ -194,6 +195,9 @@ class Walk(msgspec.Struct, eq=False):
                 name = name_of_pair(mapping) if key in _VALUE_KEYS else key
                 if isinstance(name, str | bytes) and (masked := self._named(name, mapping[key], mapping)):
                     named[key] = masked[0]
+        name = None if "input" in named else name_of_invalid_input(mapping)
+        if name and (masked := self._named(name, mapping["input"], mapping)):
+            named["input"] = masked[0]
         if type(headings := mapping.get("columns")) is list:
             for key in (mapping.keys() - named.keys()) & _ROW_KEYS:
                 named[key] = self.value(FieldMasking(self).rows(headings, mapping[key]))
