@@ -178,6 +178,9 @@ def test_the_log_gets_each_files_hash_before_and_after(recording):
         ('1,"x\ny"\r\n2,z\r\n', 'y"\n2', 'y"\n3', '1,"x\ny"\r\n3,z\r\n'),
         ("a\rb\r", "a\nb", "b\na", "b\ra\r"),
         ("a\nb|a\r\nb", "a\nb", "c", "c|c"),
+        ("a\r\nb\r\n", "\r", "", "a\nb\n"),
+        ("a\nb\n", "\n", "\r\n", "a\r\nb\r\n"),
+        ("a 1%\r2%\n", "a", "z\na", "z\na 1%\r2%\n"),
     ],
 )
 def test_an_edit_matches_any_line_end_and_writes_the_one_beside_it(tools, before, old, new, after):

@@ -6,7 +6,7 @@ from typing import IO
 PAGE_CHARS = 50_000
 _BLOCK_CHARS = 1024**2
 _LONG_LINE = 1000
-_LINE_END = re.compile(r"\r\n|\r|\n")
+_LINE_END = re.compile(r"\r?\n")  # a CR by itself in old_text means only that
 
 
 class FileToolError(Exception):
@@ -51,11 +51,15 @@ def replaced(text: str, old: str, new: str, everywhere: bool) -> tuple[str, int]
         raise FileToolError(
             f"old_text occurs {count} times. Give more of the text around it, or set replace_all."
         )
-    lines = re.split(r"\r?\n", new)
-    last_end = "\r\n" if text.endswith("\r\n", 0, text.rfind("\n") + 1) else "\n"
+    lines = _LINE_END.split(new) if "\r\n" in old else re.split(r"(?<!\r)\n", new)
+
+    def line_end(at: int) -> str:
+        return "\r\n" if text[at - 1 : at] == "\r" else "\n"
+
+    last_end = line_end(text.rfind("\n")) if "\n" in text else "\r" if "\r" in text else "\n"
 
     def fitted(match: re.Match[str]) -> str:
-        end = _LINE_END.search(text, match.start(), match.start() + _LONG_LINE) if lines[1:] else None
-        return (end[0] if end else last_end).join(lines)
+        at = text.find("\n", match.start(), match.start() + _LONG_LINE)
+        return (line_end(at) if at >= 0 else last_end).join(lines)
 
     return pattern.sub(fitted, text), count
