@@ -5,14 +5,14 @@ from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelRetryMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelRetryMiddleware, ToolRetryMiddleware
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
-from langgraph.prebuilt import InjectedState
+from langgraph.prebuilt import InjectedState, ToolNode, ToolRuntime
 from langgraph.types import Command, RetryPolicy, Send
 from openai import LengthFinishReasonError
 from pydantic import BaseModel, Field, ValidationError
@@ -193,3 +193,65 @@ def test_a_generator_of_a_models_text_has_that_text_as_its_answer():
         yield from (AIMessage(text).text for text in ("Sunny ", "today."))
 
     assert "".join(stream()) == latest().answer == "Sunny today."
+
+
+@pytest.mark.parametrize(("decision", "status"), [("approve", "success"), ("reject", "denied")])
+def test_a_call_that_is_asked_for_and_resumed_in_one_span_has_one_record(decision, status):
+    model = Scripted(replies=[ai("", call("refund", order="A")), "Done."])
+    approval = HumanInTheLoopMiddleware({"refund": True})
+    agent = create_agent(model, [refund], middleware=[approval], checkpointer=InMemorySaver())
+    with tracefence.span("turn"):
+        agent.invoke(ask(), THREAD)
+        agent.invoke(Command(resume={"decisions": [{"type": decision}]}), THREAD)
+
+    assert [record["status"] for record in latest().calls] == [status]
+
+
+def test_a_call_that_one_subgraph_asks_for_and_the_next_runs_has_one_record():
+    def graph(*nodes):
+        return StateGraph(MessagesState).add_sequence(nodes).add_edge(START, nodes[0][0]).compile()
+
+    model = Scripted(replies=[ai("", call("refund", order="A"))])
+    plan = graph(("model", lambda state: {"messages": model.invoke(state["messages"])}))
+    graph(("plan", plan), ("act", graph(("tools", ToolNode([refund]))))).invoke(ask())
+
+    assert [record["tool_name"] for record in latest().calls] == ["refund"]
+
+
+def test_a_report_that_the_run_was_given_is_not_its_answer():
+    model = Scripted(replies=["In short."])
+    RunnableLambda(lambda state: state | {"summary": model.invoke("Sum up.").text}).invoke(
+        {"report": "Long."}
+    )
+
+    assert latest().answer == "In short."
+
+
+def test_a_timeout_that_brought_a_tool_down_is_an_error_though_the_agent_answers():
+    research = tool("research", description="Asks.")(
+        lambda topic: Scripted(replies=[lambda _: TimeoutError()]).invoke(topic)
+    )
+    model = Scripted(replies=[ai("", call("research", topic="tea")), "I could not."])
+    create_agent(model, [research], middleware=[ToolRetryMiddleware(max_retries=0)]).invoke(ask())
+
+    assert findings() == [("timeout", "error")]
+
+
+def test_a_model_that_always_timed_out_is_an_error_inside_a_span_too():
+    retry = ModelRetryMiddleware(max_retries=0)
+    with tracefence.span("job"):
+        create_agent(Scripted(replies=[lambda _: TimeoutError()]), [], middleware=[retry]).invoke(ask())
+
+    assert findings() == [("timeout", "error")]
+
+
+def test_an_injected_argument_with_a_private_name_is_not_an_unknown_one():
+    def look_up(order: str, _runtime: ToolRuntime) -> str:
+        return "found"
+
+    registry = tracefence.ToolRegistry()
+    registry.register(look_up, sensitive=[])
+    model = Scripted(replies=[ai("", call("look_up", order="A")), "Done."])
+    create_agent(model, registry.to_langchain()).invoke(ask())
+
+    assert [record["status"] for record in latest().calls] == ["success"]

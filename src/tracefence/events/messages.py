@@ -86,10 +86,11 @@ def render(message: Message) -> str:
     return text
 
 
-def gist(value: Any, role: str, last_reply: str = "") -> str:
+def gist(value: Any, role: str, last_reply: str = "", given: Any = None) -> str:
     """What `role` last said in a run's input or output: its question, or its answer.
 
     A state with no key that names an answer gives the model's `last_reply` if it holds that, or else itself.
+    A text that the run was `given` under the same key, such as a report to sum up, is not its answer.
     """
     if is_message(value):
         return text_of(as_message(value))
@@ -99,13 +100,14 @@ def gist(value: Any, role: str, last_reply: str = "") -> str:
         return gist(value[0], role, last_reply)
     if not isinstance(value, dict):
         return "" if value == [] else as_text(value)
-    return _gist_of_state(value, role, last_reply)
+    return _gist_of_state(value, role, last_reply, given if isinstance(given, dict) else {})
 
 
-def _gist_of_state(state: dict[str, Any], role: str, last_reply: str) -> str:
+def _gist_of_state(state: dict[str, Any], role: str, last_reply: str, given: dict[str, Any]) -> str:
     if role == "assistant" and state.get("structured_response") is not None:
         return as_text(state["structured_response"])
     keys = [key for key in _GIST_KEYS[role] if state.get(key) not in (None, [], {})]
+    keys = [key for key in keys if type(state[key]) is not str or state[key] != given.get(key)]
     if keys[:1] == ["result"] and "messages" in keys and gist(state["messages"], role) == last_reply != "":
         return last_reply  # beside a conversation, `result` is working state, and may be an earlier turn's
     for key in keys:

@@ -45,7 +45,8 @@ def to_langchain(entry: RegisteredTool, gate: Gate | None) -> BaseTool:
         return fenced(tool, timeout=entry.timeout)
     is_file_tool = isinstance(getattr(entry.function, "__self__", None), FileTools)
     parameters = inspect.signature(entry.function).parameters.values()
-    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters):
+    # Pydantic leaves a name such as `_runtime` out of the schema, and LangGraph still injects it.
+    if not any(each.kind is each.VAR_KEYWORD or each.name.startswith("_") for each in parameters):
         forbid_unknown_arguments(tool)
     told = (*fence_of(tool).told, *(OSError, FileToolError, ValidationError) * is_file_tool)
     return fenced(

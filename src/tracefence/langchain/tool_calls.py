@@ -10,6 +10,7 @@ from tracefence.events.lines import Phase
 from tracefence.events.messages import reasoning_of, text_of
 from tracefence.langchain.objects import message_data
 from tracefence.recorder.model_span import Reply
+from tracefence.recorder.run import MAX_OPEN_REQUESTS
 from tracefence.recorder.spans import LiveSpan
 from tracefence.recorder.tool_span import Request, ToolSpan, claim
 from tracefence.recorder.unrun_calls import is_unknown, start_inferred
@@ -22,6 +23,9 @@ def note_requests(span: LiveSpan, message: AIMessage, reply: Reply | None) -> No
     """Remember the calls that `message` asks for, until a tool takes them up."""
     if reply:
         thought = reply.reasoning or reply.text
+        if len(span.run.asked) > MAX_OPEN_REQUESTS:
+            span.run.asked.clear()
+        span.run.asked.update({call.get("id"): (message.id, call["args"]) for call in message.tool_calls})
     else:
         data = message_data(message)
         thought = reasoning_of(data) or text_of(data)
@@ -43,8 +47,18 @@ def note_resumed_requests(span: LiveSpan, state: Any) -> None:
     messages = (state if isinstance(state, dict) else getattr(state, "__dict__", {})).get("messages")
     if isinstance(messages, list) and messages and isinstance(last := messages[-1], AIMessage):
         known = _calls_known_to(span)
-        if last.tool_calls and known.isdisjoint(call.get("id") for call in last.tool_calls):
+        is_new = last.tool_calls and known.isdisjoint(call.get("id") for call in last.tool_calls)
+        if is_new and not _asked_in_this_run(span, last):
             note_requests(span, last, None)
+
+
+def _asked_in_this_run(span: LiveSpan, message: AIMessage) -> bool:
+    """Even in a graph that has ended. A call's id alone does not tell, as models reuse them."""
+    return any(
+        (asked := span.run.asked.get(call.get("id")))
+        and ((message.id and asked[0] == message.id) or asked[1] == call["args"])
+        for call in message.tool_calls
+    )
 
 
 def _calls_known_to(span: LiveSpan) -> set[str | None]:

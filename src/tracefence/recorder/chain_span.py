@@ -13,6 +13,7 @@ class ChainSpan(LiveSpan):
     opens_graph = False  # the first node of its graph in this run
     late_input: Any = None  # a streamed chain has its real input only at its end
     finish: tuple[Any, Any] | None = None  # an agent's final output, and the thought before it
+    _given: Snapshot | None = None
 
     def start(self, input: Any = None) -> None:
         draft = self.draft()
@@ -33,19 +34,20 @@ class ChainSpan(LiveSpan):
     def _put_answer(self, draft: Draft, event: ChainEnd, output: Snapshot) -> None:
         reply = self.run.last_reply
         last_word = reply.text if reply and not reply.has_calls else ""
-        answer = gist(output.plain, "assistant", last_word)
+        given = self._given.plain if self._given and last_word else None
+        answer = gist(output.plain, "assistant", last_word, given)
         if self.parent is None:
             event.answer = draft.answer("answer", answer)
         if self.finish:
             final, thought = self.finish
             if final is not self.outcome.output:
                 output = draft.capture(final)
-                answer = gist(output.plain, "assistant", last_word)
+                answer = gist(output.plain, "assistant", last_word, given)
             if answer:
                 self._write_finish(event.ts, answer, output.kinds, thought)
 
     def _put_input(self, draft: Draft, event: ChainStart | ChainEnd, value: Any) -> None:
-        captured = draft.capture(value)
+        captured = self._given = draft.capture(value)
         event.input = _preview(draft, "input", captured, "user")
         if self.parent is None:
             event.question = draft.question("question", captured)

@@ -1,7 +1,7 @@
 """What the spans under one root share."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tracefence.events.times import now
 from tracefence.recorder.labels import opentelemetry_ids
@@ -26,6 +26,7 @@ class Run:
         self.open: dict[str, LiveSpan] = {}
         self.requests: list[Request] = []  # calls that a model asked for and no tool has taken up
         self.taken: dict[str | None, Request] = {}  # of the latest reply, for a call that is tried again
+        self.asked: dict[str | None, tuple[Any, Any]] = {}  # by call id: its message's id, and its arguments
         self.last_reply: Reply | None = None
         self.last_traced_error: int | None = None
         self._clock = ""

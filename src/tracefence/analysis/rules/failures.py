@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from tracefence.analysis.case import Case
 from tracefence.analysis.findings import Found, Phrase, rule
 from tracefence.analysis.rules.wording import called, followed, grouped, say
-from tracefence.events.lines import GuardDecision, ToolLateEnd
+from tracefence.events.lines import AgentFinish, GuardDecision, ToolLateEnd
 from tracefence.events.text import duration, one_line
 from tracefence.traces.span import Span
 
@@ -65,10 +65,19 @@ def _got_over(case: Case) -> Callable[[Span], bool]:
     calls = [*case.tools, *case.retrievers]
     succeeded = {_request(span): span.start_ts for span in calls if span.status == "success"}
     gave_up = _NO_MODEL.match(case.trace.answer or "")
+    left_without_model = {
+        event.span_id
+        for event in case.trace.events
+        if isinstance(event, AgentFinish) and _NO_MODEL.match(event.final_output)
+    }
 
     def got_over(span: Span) -> bool:
         if span.kind in ("llm", "chain"):
-            return not gave_up and any(above.status == "success" for above in span.ancestors())
+            if gave_up or any(above.span_id in left_without_model for above in span.ancestors()):
+                return False
+            # If it brought a tool down, the question is whether that call was made up for.
+            ends = (s for s in span.ancestors() if s.status == "success" or s.kind in ("tool", "retriever"))
+            return (end := next(ends, None)) is not None and (end.status == "success" or got_over(end))
         return (request := _request(span)) is not None and succeeded.get(request, "") >= span.start_ts
 
     return got_over
