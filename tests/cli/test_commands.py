@@ -231,6 +231,12 @@ def test_run_prints_a_scripts_error_as_python_does():
     assert (result.returncode, result.stderr) == (1, plain.stderr)
 
 
+def test_run_gives_a_script_the_builtins_module_as_python_does():
+    Path("plain.py").write_text("__builtins__.print('hello')")
+
+    assert command("run", "plain.py").stdout == "hello\n"
+
+
 def test_run_says_so_if_the_script_left_the_log_empty():
     Path("plain.py").write_text("print('hello')")
 

@@ -1,5 +1,6 @@
 """Running a user's script in this process, as `python` itself would."""
 
+import builtins
 import importlib.util
 import os
 import runpy
@@ -24,6 +25,7 @@ def run_script(script: str, arguments: Sequence[str], *, is_module: bool) -> int
         raise TracefenceError(f"There is no script {script!r}. {advice}")
     # It is never put back, because its threads and exit handlers outlive it.
     main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main)["__builtins__"] = builtins  # `exec` would put in its dict
     try:
         if is_module or os.path.isdir(script):
             sys.path[0] = sys.path[0] if is_module else script
