@@ -14,7 +14,7 @@ from langchain_core.runnables import RunnableLambda
 import tracefence
 from tests.model_server import ModelServer, in_turn, says
 from tests.support import events, latest
-from tracefence.events.lines import Chunk
+from tracefence.events.lines import Chunk, TokenUsage
 from tracefence.langchain import AgentLogHandler
 from tracefence.recorder.draft import Draft
 
@@ -330,3 +330,92 @@ def test_a_step_lies_inside_its_parent_however_slow_the_parents_start_is_to_writ
 
     outer, inner = latest().spans
     assert outer.start_time <= inner.start_time < outer.start_time + timedelta(milliseconds=outer.duration_ms)
+
+
+QUESTION = [{"role": "user", "content": "q"}]
+
+
+def test_a_status_that_the_log_does_not_have_is_not_written(recording):
+    with tracefence.span("step") as step:
+        step.status = "ok"
+
+    assert latest().status == "success"
+
+
+def test_a_coroutine_behind_a_plain_wrapper_is_recorded_to_its_end(recording):
+    @tracefence.trace
+    async def fail():
+        raise KeyError
+
+    async def ask(url):
+        async with openai.AsyncOpenAI(base_url=url, api_key="none") as client:
+            await tracefence.trace(kind="llm")(client.chat.completions.create)(model="m", messages=QUESTION)
+
+    with ModelServer(in_turn(says("Hi."))) as server:
+        asyncio.run(ask(server.url))
+    assert (latest().answer, latest().token_usage.total > 0) == ("Hi.", True)
+
+    with pytest.raises(KeyError):
+        asyncio.run(tracefence.trace("outer")(lambda: fail())())
+    assert shape() == [(0, "outer", "failure"), (1, "fail", "failure")]
+
+
+@pytest.mark.parametrize("kind", ["chain", "llm", "retriever"])
+def test_sensitive_arguments_are_masked_in_every_kind_of_step(recording, kind):
+    @tracefence.sensitive("address")
+    @tracefence.trace("lookup", kind=kind)
+    def find(address):
+        return f"寄到{address}"
+
+    find("杭州市西湖区五号")
+
+    assert "西湖" not in str(events())
+
+
+def test_a_prompt_or_a_query_is_found_by_its_name(recording):
+    with tracefence.span("run"):
+        tracefence.trace(kind="llm")(lambda model, messages: "a")("gpt-4o", QUESTION)
+        tracefence.trace(kind="retriever")(lambda index, query: [])("faq", "退款")
+
+    assert (latest().step(2).messages, latest().step(3).input) == (QUESTION, "退款")
+
+
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        ({"input_tokens": 100, "input_tokens_details": {"cached_tokens": 60}}, 0),
+        ({"input_tokens": 10, "cache_read_input_tokens": 60, "cache_creation_input_tokens": 30}, 30),
+        ({"prompt_tokens": 100, "prompt_cache_hit_tokens": 60}, 0),
+    ],
+)
+def test_cached_tokens_are_read_in_each_providers_terms(recording, given, written):
+    with tracefence.span("chat", "llm") as step:
+        step.token_usage = given
+
+    assert latest().token_usage == TokenUsage(100, 0, 60, written)
+
+
+def test_a_reply_of_the_responses_api_is_understood(recording):
+    output = [
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Hi."}]},
+        {"type": "function_call", "call_id": "c", "name": "dial", "arguments": "{}"},
+    ]
+    with tracefence.span("chat", "llm") as step:
+        step.output = openai.types.responses.Response.construct(object="response", output=output)
+
+    assert (latest().answer, latest().step(1).field("tool_calls")[0]["name"]) == ("Hi.", "dial")
+
+
+@pytest.mark.parametrize("thing", [type("Agent", (), {}), property(lambda self: 1)])
+def test_a_class_or_a_property_is_refused_rather_than_broken(thing):
+    with pytest.raises(TypeError, match="takes a function"):
+        tracefence.trace(thing)
+
+
+def test_a_span_around_a_recorded_model_call_does_not_double_its_tokens(recording):
+    reply = says("Hi.", usage={"prompt_tokens": 1000, "completion_tokens": 10, "total_tokens": 1010})
+    with ModelServer(in_turn(reply)) as server, tracefence.span("chat", "llm", model="gpt-4o") as step:
+        step.token_usage = server.client().invoke("q").usage_metadata
+
+    (row,) = tracefence.open_log().stats("model")
+    assert (latest().token_usage.input, row["input_tokens"], row["cost_usd"]) == (1000, 1000, 0.0026)

@@ -9,6 +9,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from tracefence.langchain.labels import Given
 from tracefence.recorder import current
+from tracefence.recorder.pools import in_each_pool_worker
 from tracefence.recorder.spans import LiveSpan
 
 
@@ -43,4 +44,10 @@ def current_run_span() -> LiveSpan | None:
     return None
 
 
+def _forget_open_runs() -> None:
+    for runs in _by_folder.values():
+        runs.clear()
+
+
 current.framework_spans.append(current_run_span)
+in_each_pool_worker(_forget_open_runs)

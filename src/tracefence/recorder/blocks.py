@@ -3,6 +3,8 @@
 from contextvars import ContextVar, Token
 from typing import Generic, TypeVar
 
+from tracefence.recorder.pools import in_each_pool_worker
+
 T = TypeVar("T")
 
 
@@ -23,6 +25,7 @@ class BlockVariable(Generic[T]):
 
     def __init__(self, name: str, default: T) -> None:
         self.blocks: ContextVar[Block[T]] = ContextVar(name, default=Block(default, None))  # noqa: B039
+        in_each_pool_worker(lambda: self.blocks.set(Block(default, None)))
 
     def get(self) -> T:
         block = self.blocks.get()

@@ -2,24 +2,44 @@
 
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from types import CoroutineType
 from typing import Any, TypeVar, overload
 
 from tracefence.events.lines import Kind
+from tracefence.masking.declared import DECLARED
 from tracefence.recorder.current import current_span
 from tracefence.recorder.manual import span
 from tracefence.recorder.outcome import Outcome
+from tracefence.recorder.spans import LiveSpan
+from tracefence.recorder.streams import assembled
 from tracefence.recorder.tool_span import ToolSpan
 
 F = TypeVar("F", bound=Callable[..., Any])
 SpanMaker = Callable[[tuple[Any, ...], dict[str, Any]], span]
 
 MAX_YIELDS = 100_000
+_INPUT_NAMES = {"llm": ("messages", "prompt", "input", "contents"), "retriever": ("query", "question")}
 
 
 class _Unrecorded(span):
     def begin(self) -> Outcome:
         return Outcome()
+
+
+class _Call(span):
+    """Its `input` is the arguments by name, of which a model's prompt or a retriever's query is one."""
+
+    function_name = ""
+
+    def _input_of(self, live: LiveSpan) -> Any:
+        arguments = self.input
+        if self.kind != "tool" and self.function_name in DECLARED:  # a tool's span masks them itself
+            arguments = live.draft().capture_arguments(self.function_name, arguments).plain
+        if self.kind not in _INPUT_NAMES:
+            return arguments
+        named = (arguments[name] for name in _INPUT_NAMES[self.kind] if arguments.get(name) is not None)
+        return next(named, next(iter(arguments.values()), None))
 
 
 @overload
@@ -31,7 +51,7 @@ def trace(name: Any = None, *, kind: Kind = "chain", **details: Any) -> Any:
 
     Works on functions, coroutines and both kinds of generator, whose result is what they yield.
     """
-    if callable(name) or isinstance(name, classmethod) or hasattr(name, "invoke"):
+    if callable(name) or isinstance(name, classmethod | property) or hasattr(name, "invoke"):
         return trace(kind=kind, **details)(name)
     span("", kind, **details)  # a misspelt detail fails here, not in every call
 
@@ -40,14 +60,19 @@ def trace(name: Any = None, *, kind: Kind = "chain", **details: Any) -> Any:
             return type(function)(decorate(function.__func__))
         if hasattr(function, "invoke"):
             return function  # a LangChain tool or chain, which is recorded as it is
-        label = name or getattr(function, "__name__", type(function).__name__)
+        if isinstance(function, type | property):
+            raise TypeError("@trace takes a function. Put it on a class's methods, or below @property.")
+        function_name = getattr(function, "__name__", type(function).__name__)
+        label = name or function_name
         signature = inspect.signature(function)
 
         def make_span(args: tuple[Any, ...], kwargs: dict[str, Any]) -> span:
             here = current_span() if kind == "tool" else None
             if isinstance(here, ToolSpan) and here.run_id and here.raw_name == label:
                 return _Unrecorded(label)  # `@tool` stands above this function, and has the call's span
-            return span(label, kind, input=_input(signature, kind, args, kwargs), **details)
+            call = _Call(label, kind, input=_arguments(signature, args, kwargs), **details)
+            call.function_name = function_name
+            return call
 
         if inspect.isasyncgenfunction(function):
             wrap = _async_generator
@@ -60,8 +85,7 @@ def trace(name: Any = None, *, kind: Kind = "chain", **details: Any) -> Any:
     return decorate
 
 
-def _input(signature: inspect.Signature, kind: Kind, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """The arguments by name. A model's prompt or a retriever's query is the first of them."""
+def _arguments(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     try:
         bound = signature.bind(*args, **kwargs)
     except TypeError:
@@ -74,16 +98,28 @@ def _input(signature: inspect.Signature, kind: Kind, args: tuple[Any, ...], kwar
     for name, parameter in signature.parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             arguments |= arguments.pop(name)
-    return next(iter(arguments.values()), None) if kind in ("llm", "retriever") else arguments
+    return arguments
 
 
 def _function(function: Callable[..., Any], make_span: SpanMaker) -> Callable[..., Any]:
     def traced(*args: Any, **kwargs: Any) -> Any:
-        with make_span(args, kwargs) as step:
-            step.output = function(*args, **kwargs)
-            return step.output
+        recorded = make_span(args, kwargs)
+        with recorded as step:
+            result = function(*args, **kwargs)
+            if recorded.live and type(result) is CoroutineType:
+                recorded.outlives_block = True
+                return _awaited(result, recorded, step)
+            step.output = result
+            return result
 
     return traced
+
+
+async def _awaited(coroutine: Coroutine[Any, Any, Any], recorded: span, step: Outcome) -> Any:
+    """Behind a plain wrapper, as in OpenAI's async client, the work is done after the call returns."""
+    with recorded.continued():
+        step.output = await coroutine
+        return step.output
 
 
 def _coroutine(function: Callable[..., Any], make_span: SpanMaker) -> Callable[..., Any]:
@@ -107,8 +143,10 @@ class _Stream:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        is_text = self.span.kind != "retriever" and all(isinstance(item, str) for item in self.items)
-        self._outcome.output = "".join(self.items) if is_text else self.items
+        try:
+            self._outcome.output = self.items if self.span.kind == "retriever" else assembled(self.items)
+        except Exception:  # noqa: BLE001 - they only looked like a model's chunks
+            self._outcome.output = self.items
         self.span.finish(error)
 
     def add(self, item: Any) -> Any:

@@ -32,6 +32,8 @@ class span:  # lower case, as it is used like a function
     and `thought` describe a tool call; `model` and `tools` describe a model call.
     """
 
+    outlives_block = False  # whether it is `continued` after its `with` block
+
     def __init__(
         self,
         name: str,
@@ -61,7 +63,8 @@ class span:  # lower case, as it is used like a function
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         current.scope.reset(self._block)
-        self.finish(error)
+        if not self.outlives_block:
+            self.finish(error)
 
     async def __aenter__(self) -> Outcome:
         return self.__enter__()
@@ -99,12 +102,29 @@ class span:  # lower case, as it is used like a function
             scopes.set(outer[0])
             labels.set(outer[1])
 
+    @contextmanager
+    def continued(self) -> Iterator[None]:
+        """The last stretch of a span that outlives its block."""
+        block = current.scope.set(self._scope)
+        try:
+            yield
+        except BaseException as error:
+            self.finish(error)
+            raise
+        else:
+            self.finish()
+        finally:
+            current.scope.reset(block)
+
     def finish(self, error: BaseException | None = None) -> None:
         if self.live:
             try:
                 self.live.end(error)
             except Exception as fault:  # noqa: BLE001
                 self.live.recorder.fault(fault)
+
+    def _input_of(self, live: LiveSpan) -> Any:
+        return self.input
 
     def _start(self, recorder: Recorder, parent: LiveSpan | None) -> LiveSpan:
         identity = (recorder, parent, self.name, self.labels)
@@ -119,10 +139,10 @@ class span:  # lower case, as it is used like a function
         if self.kind == "llm":
             model = ModelSpan(*identity)
             model.model = self.model or self.name
-            model.start(self.input, self.tools)
+            model.start(self._input_of(model), self.tools)
             return model
         other = RetrieverSpan(*identity) if self.kind == "retriever" else ChainSpan(*identity)
-        other.start(self.input)
+        other.start(self._input_of(other))
         return other
 
 

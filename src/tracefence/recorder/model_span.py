@@ -10,6 +10,7 @@ from tracefence.events.lines import LlmEnd, LlmStart, SpanEnd, TokenUsage
 from tracefence.events.messages import as_message, calls_of, reasoning_of, text_of
 from tracefence.masking.declared import recognise_renamed
 from tracefence.recorder.draft import Draft
+from tracefence.recorder.responses import message_of
 from tracefence.recorder.snapshot import Snapshot
 from tracefence.recorder.spans import LiveSpan
 from tracefence.recorder.tool_span import ToolSpan
@@ -39,6 +40,7 @@ class ModelSpan(LiveSpan):
     first_token_ms: float | None = None
     cached = False
     reply: Reply | None = None
+    usage_inside: TokenUsage | None = None  # of the latest model call that this one wraps
 
     def start(self, prompt: Any, tools: Any = None, parameters: dict[str, Any] | None = None) -> None:
         draft = self.draft()
@@ -89,7 +91,7 @@ class ModelSpan(LiveSpan):
             provider=draft.label(self.provider),
             output=draft.clip("output", text, draft.settings.output_chars),
             tool_calls=draft.shrink("tool_calls", calls),
-            token_usage=TokenUsage(0, 0) if self.cached else self.outcome.usage(),
+            token_usage=self._own_usage(),
             finish_reason=draft.label(self.finish_reason),
             first_token_ms=self.first_token_ms,
             cached=self.cached,
@@ -115,6 +117,14 @@ class ModelSpan(LiveSpan):
         )
         return event
 
+    def _own_usage(self) -> TokenUsage | None:
+        """A span around a call that is recorded anyway must not spend the same tokens again."""
+        usage, inside = TokenUsage(0, 0) if self.cached else self.outcome.usage(), self.usage_inside
+        if isinstance(self.parent, ModelSpan):
+            self.parent.usage_inside = usage
+        is_same = usage and inside and (usage.input, usage.output) == (inside.input, inside.output)
+        return TokenUsage(0, 0) if is_same else usage
+
     def _surroundings(self) -> tuple[ToolSpan | None, str | None]:
         """The nearest tool that made this call, and the id of the nearest graph whose node did."""
         tool, graph_id, span = None, None, self.parent
@@ -137,6 +147,10 @@ class ModelSpan(LiveSpan):
         if type(choices := response.get("choices")) is list and choices:
             choice: Any = getattr(choices[0], "__dict__", choices[0])
             outcome.output, self.finish_reason = choice.get("message"), choice.get("finish_reason")
+        elif response.get("object") == "response" and type(items := response.get("output")) is list:
+            outcome.output = message_of(items)
+            cut = response.get("incomplete_details") or {}
+            self.finish_reason = getattr(cut, "__dict__", cut).get("reason")
 
 
 def _tool_names(tool: Any) -> list[str]:

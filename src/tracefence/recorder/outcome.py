@@ -66,8 +66,13 @@ class Outcome(msgspec.Struct, eq=False, dict=True):
             **_details(fields, "input", "prompt"),
             **_details(fields, "output", "completion"),
         }
-        cached = _count(details, "cached", "cache_read", "cached_tokens") or 0
-        written = _count(details, "cache_write", "cache_creation") or 0
+        cached = _count(details, "cached", "cache_read", "cached_tokens", "prompt_cache_hit_tokens") or 0
+        written = _count(details, "cache_write", "cache_creation", "cache_write_tokens") or 0
+        if "prompt_tokens" not in fields and not cached and not written:
+            # Anthropic counts these beside the input tokens, and the log among them.
+            cached = _count(fields, "cache_read_input_tokens") or 0
+            written = _count(fields, "cache_creation_input_tokens") or 0
+            spent = (spent or 0) + cached + written
         reasoning = _count(details, "reasoning", "reasoning_tokens") or 0
         return TokenUsage(spent or 0, made or 0, cached, written, reasoning)
 
@@ -97,5 +102,6 @@ def _count(fields: Mapping[str, Any], *names: str) -> int | None:
 
 
 def _details(fields: Mapping[str, Any], side: str, openai_side: str) -> Mapping[str, Any]:
-    found = fields.get(f"{side}_token_details") or fields.get(f"{openai_side}_tokens_details")
+    names = (f"{side}_token_details", f"{side}_tokens_details", f"{openai_side}_tokens_details")
+    found = next(filter(None, map(fields.get, names)), None)
     return found if isinstance(found, dict) else getattr(found, "__dict__", {})

@@ -4,9 +4,9 @@ import os
 import time
 import traceback
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any, Protocol, get_args
 
-from tracefence.events.lines import Event, SpanEnd, SpanStart
+from tracefence.events.lines import Event, SpanEnd, SpanStart, Status
 from tracefence.recorder.core import Recorder
 from tracefence.recorder.draft import Draft
 from tracefence.recorder.labels import NO_LABELS, Labels, current_labels
@@ -15,6 +15,7 @@ from tracefence.recorder.outcome import Outcome, status_of
 from tracefence.recorder.run import Run
 
 MAX_TAGS = 100
+_STATUSES = get_args(Status)
 
 _spare_ids: list[str] = []  # made many at a time, which is four times cheaper
 if hasattr(os, "register_at_fork"):
@@ -169,7 +170,8 @@ class LiveSpan:
 
     def _verdict(self, draft: Draft, outcome: Outcome, error: BaseException | None) -> tuple[Any, str | None]:
         """The status and the error's text. The traceback is kept once, where the error was first seen."""
-        status = outcome.status or ("success" if error is None else status_of(error))
+        told = outcome.status if outcome.status in _STATUSES else None  # a user can set it to anything
+        status = told or ("success" if error is None else status_of(error))
         message = outcome.error
         if error is not None and status not in ("success", "interrupted"):
             message = message or describe_error(error)

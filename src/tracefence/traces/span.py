@@ -222,7 +222,9 @@ def usage_under(spans: Iterable[Span], only: Container[str | None] | None = None
         span = stack.pop()
         if only is not None and span.span_id not in only:
             continue
-        if (own := span.field("token_usage")) is None:
+        if (own := span.field("token_usage")) is None or (
+            not own.total and span.kind == "llm" and span.children
+        ):
             stack += span.children
         elif not span.replayed:
             total = own if total is None else total + own
