@@ -23,7 +23,8 @@ _QUOTED_ROW = Regex(r'((?:[^"\r\n]++|(?<![^,\n"])"[^"]{0,2000}+")++)(?:\r*\n|\Z)
 _ROW = Regex(r"\s*+,?\s*+\(((?:'[^']*+'|[^'()]|\(\))*+)\)")
 _ARRAY = Regex(r"""\s*+,?\s*+[\[(]\s*+((?:"[^"]*+"|'[^']*+'|[^]["'()])*+)[])]""")
 _PRINTED_HEADINGS = Regex(r"(?=.*\S  )(?: *+(?:[\w-]|[^\x00-\x7f]){1,40}+){2,40} *")
-_BEFORE_PLACEHOLDER = Regex(r"\b(\w*+)\W{0,4}?(?:\?|%s|\$\d)")
+_BEFORE_PLACEHOLDER = Regex(r"(?:\b(\w++)\W{0,4}?)?(?:\?|%s|\$\d)")
+_NAME = Regex(r"[A-Za-z_.-]++\d?")
 _WORD = Regex(r"\S+")
 _HTML_ROW = Regex(r"(?s)(?:\s|</?t(?:head|body)[^<>]*>)*+<tr\b(.{1,20000}?)</tr>")
 _HTML_CELL = Regex(r"<t[dh](?: [^<>]*)?>(?:\s|<(?!/?t[dh])[^<>]*>)*+([^<]*)")
@@ -103,7 +104,7 @@ def _printed(line: re.Match[str], spans: list[Span]) -> int:
         cells = [ends.get(heading.end()) or starts.get(heading.start()) for heading in headings]
         if cells.count(None) > len(headings) // 3:
             break
-        if lists_names and words and cells[0] is words[0]:
+        if lists_names and words and cells[0] is words[0] and _NAME.fullmatch(words[0][0]):
             cells[0] = None
         placed = [(position + cell.start(), cell[0]) if cell else (0, "") for cell in cells]
         spans += _secrets(placed, columns, Doubt.SOME)
