@@ -419,3 +419,19 @@ def test_a_span_around_a_recorded_model_call_does_not_double_its_tokens(recordin
 
     (row,) = tracefence.open_log().stats("model")
     assert (latest().token_usage.input, row["input_tokens"], row["cost_usd"]) == (1000, 1000, 0.0026)
+
+
+def test_a_coroutine_behind_a_plain_wrapper_can_be_closed_before_it_begins(recording, recwarn):
+    coroutine = tracefence.trace("nap")(lambda: asyncio.sleep(0))()
+    coroutine.close()
+    name = coroutine.__name__
+    del coroutine
+
+    assert (name, latest().status, recwarn.list) == ("sleep", "cancelled", [])
+
+
+def test_the_error_in_a_response_is_kept(recording):
+    with tracefence.span("chat", "llm") as step:
+        step.output = {"object": "response", "output": [], "usage": None, "error": {"code": "server_error"}}
+
+    assert latest().step(1).value("response_metadata") == {"error": {"code": "server_error"}}

@@ -75,3 +75,45 @@ def test_joining_what_a_generator_yields_hides_nothing_from_masking(recording, p
     list(rows())
 
     assert latest().step(1).output == tracefence.redact(text) != text
+
+
+def recorded(items):
+    list(tracefence.trace("stream")(lambda: (yield from items))())
+    return latest().step(1).output
+
+
+@pytest.mark.parametrize(
+    ("sent", "kept"),
+    [
+        (["data: Steps:\n1. open\n\n", "data: \n2. close\n\n"], "Steps:\n1. open\n2. close"),
+        (["data: a\r\ndata: b\r\n\r\n"], "a\nb"),
+        (['data: {"text": "a\u2028b"}\n\n'], [{"text": "a\u2028b"}]),
+        (["id: 7\nname: tea\ndata: x\n"], "id: 7\nname: tea\ndata: x\n"),
+        (
+            ["event: token\ndata: Hi\n\n", "event: error\ndata: quota\n\n"],
+            [{"event": "token", "data": "Hi"}, {"event": "error", "data": "quota"}],
+        ),
+    ],
+)
+def test_server_sent_events_keep_their_text_and_their_names(recording, sent, kept):
+    assert recorded(sent) == kept
+
+
+def test_the_replies_in_a_graphs_stream_stay_apart(recording):
+    def chunk(task, text, position=None):
+        return AIMessageChunk(text, chunk_position=position), {"langgraph_checkpoint_ns": task}
+
+    sent = [chunk("a", "Tea"), chunk("b", "Milk"), chunk("a", " hot", "last"), chunk("b", " cold", "last")]
+
+    assert [message["content"] for message in recorded(sent)] == ["Tea hot", "Milk cold"]
+
+
+def test_a_completion_keeps_what_each_of_its_chunks_added(recording):
+    def chunk(name):
+        call = {"id": name, "function": {"name": name, "arguments": "{}"}}
+        return {"choices": [{"delta": {"tool_calls": [call], "content": [{"type": "text", "text": name}]}}]}
+
+    response = recorded([chunk("a"), chunk("b") | {"citations": ["c"]}])
+
+    message = response["choices"][0]["message"]
+    assert (len(message["tool_calls"]), len(message["content"]), response["citations"]) == (2, 2, ["c"])

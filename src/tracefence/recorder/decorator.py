@@ -108,17 +108,32 @@ def _function(function: Callable[..., Any], make_span: SpanMaker) -> Callable[..
             result = function(*args, **kwargs)
             if recorded.live and type(result) is CoroutineType:
                 recorded.outlives_block = True
-                return _awaited(result, recorded, step)
+                awaited: Any = _awaited(_Pending(result, recorded), step)
+                awaited.__name__, awaited.__qualname__ = result.__name__, result.__qualname__
+                return awaited
             step.output = result
             return result
 
     return traced
 
 
-async def _awaited(coroutine: Coroutine[Any, Any, Any], recorded: span, step: Outcome) -> Any:
+class _Pending:
+    """A coroutine that is cancelled or closed before its first step runs none of `_awaited`."""
+
+    def __init__(self, coroutine: Coroutine[Any, Any, Any], recorded: span) -> None:
+        self.coroutine, self.span, self.began = coroutine, recorded, False
+
+    def __del__(self) -> None:
+        if not self.began:
+            self.coroutine.close()
+            self.span.finish(GeneratorExit())
+
+
+async def _awaited(pending: _Pending, step: Outcome) -> Any:
     """Behind a plain wrapper, as in OpenAI's async client, the work is done after the call returns."""
-    with recorded.continued():
-        step.output = await coroutine
+    pending.began = True
+    with pending.span.continued():
+        step.output = await pending.coroutine
         return step.output
 
 

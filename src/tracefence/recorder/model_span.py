@@ -77,7 +77,7 @@ class ModelSpan(LiveSpan):
         return known[key]
 
     def _end_event(self, draft: Draft, fields: dict[str, Any]) -> SpanEnd:
-        self._unwrap_response()
+        self._unwrap_response(draft)
         message: dict[str, Any] = {}
         kinds: AbstractSet[str] = frozenset()
         if self.outcome.output is not None:
@@ -136,12 +136,14 @@ class ModelSpan(LiveSpan):
             span = span.parent
         return tool, graph_id
 
-    def _unwrap_response(self) -> None:
+    def _unwrap_response(self, draft: Draft) -> None:
         """Code with no framework may hand over the whole response of OpenAI's or Anthropic's client."""
         outcome = self.outcome
         response = outcome.output if type(outcome.output) is dict else getattr(outcome.output, "__dict__", {})
         if "usage" not in response and "choices" not in response:
             return
+        if rest := {key: response[key] for key in ("error", "citations") if response.get(key)}:
+            draft.keep("response_metadata", draft.capture(rest))
         outcome.token_usage = outcome.token_usage or response.get("usage")
         self.model, self.finish_reason = response.get("model") or self.model, response.get("stop_reason")
         if type(choices := response.get("choices")) is list and choices:

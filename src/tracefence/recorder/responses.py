@@ -30,7 +30,7 @@ def completion_of(chunks: list[Any]) -> dict[str, Any]:
     response: dict[str, Any] = {}
     choices: dict[Any, dict[str, Any]] = {}
     for chunk in map(fields_of, chunks):
-        response |= {key: chunk[key] for key in ("model", "usage") if chunk.get(key)}
+        response |= {key: value for key, value in chunk.items() if value and key != "object"}
         for part in map(fields_of, chunk["choices"]):
             choice = choices.setdefault(part.get("index"), {"message": {"role": "assistant", "content": ""}})
             choice["finish_reason"] = part.get("finish_reason") or choice.get("finish_reason")
@@ -43,15 +43,29 @@ def completion_of(chunks: list[Any]) -> dict[str, Any]:
 
 def _extend(whole: dict[str, Any], delta: dict[str, Any]) -> None:
     for key, value in delta.items():
-        if value in (None, "") or key == "index":
+        if value in (None, "", []) or key == "index":
             continue
-        if key in _TEXT_FIELDS and type(value) is str:
-            whole[key] = whole.get(key, "") + value
+        if key in _TEXT_FIELDS and type(value) is str and type(whole.get(key)) is list:
+            if type(whole[key][-1]) is str:
+                whole[key][-1] += value
+            else:
+                whole[key].append(value)
+        elif key in _TEXT_FIELDS and type(value) is str:
+            text = whole.pop(key, "")  # with no other reference to it, it grows in place
+            text += value
+            whole[key] = text
         elif key == "tool_calls":
             for call in map(fields_of, value):
-                _extend(whole.setdefault(key, {}).setdefault(call.get("index"), {}), call)
+                calls, place = whole.setdefault(key, {}), call.get("index")
+                if place is None:  # Gemini's calls have only an id
+                    place = call.get("id") or next(reversed(calls), None)
+                _extend(calls.setdefault(place, {}), call)
         elif key in ("function", "function_call"):
             _extend(whole.setdefault(key, {}), fields_of(value))
+        elif type(value) is list:
+            if type(earlier := whole.get(key)) is not list:
+                whole[key] = [earlier] if earlier else []
+            whole[key] += value
         else:
             whole[key] = value
 

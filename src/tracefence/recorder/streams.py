@@ -1,5 +1,6 @@
 """What a generator yielded, put together, since masking cannot find a value that lies in several pieces."""
 
+import re
 from itertools import accumulate, groupby
 from typing import Any
 
@@ -10,6 +11,7 @@ from tracefence.recorder.objects import conversion_of
 from tracefence.recorder.responses import are_completion_chunks, completion_of, fields_of
 
 _EVENT_FIELDS = ("data:", "event:", "id:", "retry:", ":")
+_BETWEEN_EVENTS = re.compile(rf"\n\n(?={'|'.join(_EVENT_FIELDS)})")
 _decode_payload = msgspec.json.Decoder(dict[str, Any] | str).decode
 _TOKEN_KEYS = ("content", "text", "token", "delta", "chunk", "data", "answer", "message")
 
@@ -22,9 +24,10 @@ def assembled(items: list[Any]) -> Any:
     if are_completion_chunks(items):
         return completion_of(items)
     if all(type(item) is tuple and len(item) == 2 and _is_message(item[0]) for item in items):
-        items = [message for message, _ in items]  # LangGraph's stream of messages
+        items = _by_task(items)
     whole: list[Any] = []
-    for are_chunks, run in groupby(items, _is_message_chunk):
+    ended = accumulate((fields_of(item).get("chunk_position") == "last" for item in items), initial=0)
+    for (are_chunks, _), run in groupby(items, lambda item: (_is_message_chunk(item), next(ended))):
         first, *rest = run
         whole += [first + rest] if are_chunks and rest else [first, *rest]
     for key in _TOKEN_KEYS:
@@ -32,16 +35,43 @@ def assembled(items: list[Any]) -> Any:
     return whole[0] if len(whole) == 1 and _is_message_chunk(whole[0]) else whole
 
 
-def _payloads(events: list[str]) -> list[Any]:
-    """The data of server-sent events: JSON objects and strings, or else plain text."""
-    payloads = []
-    for line in "".join(events).splitlines():
-        if line.startswith("data:") and (text := line[5:].removeprefix(" ")) != "[DONE]":
-            try:
-                payloads.append(_decode_payload(text))
-            except msgspec.DecodeError:
-                payloads.append(text)
-    return payloads
+def _by_task(pairs: list[tuple[Any, Any]]) -> list[Any]:
+    """LangGraph's stream of messages, in which nodes that run in parallel take turns."""
+    tasks: dict[Any, list[Any]] = {}
+    for message, about in pairs:
+        tasks.setdefault(about.get("langgraph_checkpoint_ns"), []).append(message)
+    return [message for messages in tasks.values() for message in messages]
+
+
+def _payloads(items: list[str]) -> list[Any]:
+    """The data of server-sent events, with their names if those differ. Empty if they are not events."""
+    events, name = [], ""
+    for item in items:
+        for event in _BETWEEN_EVENTS.split(item.replace("\r\n", "\n")[:-1].removesuffix("\n")):
+            data = []
+            for line in event.split("\n"):
+                if line.startswith("event:"):
+                    name = line[6:].strip()
+                elif line.startswith("data:"):
+                    data.append(line[5:].removeprefix(" "))
+                elif data and not line.startswith(_EVENT_FIELDS):
+                    data.append(line)  # a token with a line end in it
+                elif line and not line.startswith(_EVENT_FIELDS):
+                    return []
+            if data and data != ["[DONE]"]:
+                events.append((name, _decoded("\n".join(data))))
+            if data or item.endswith(("\n\n", "\n\r\n")):
+                name = ""
+    if len({name for name, _ in events}) < 2:
+        return [payload for _, payload in events]
+    return [{"event": name} | (each if type(each) is dict else {"data": each}) for name, each in events]
+
+
+def _decoded(data: str) -> Any:
+    try:
+        return _decode_payload(data)
+    except msgspec.DecodeError:
+        return data
 
 
 def _join_tokens(events: list[dict[str, Any]], key: str) -> None:
@@ -59,13 +89,13 @@ def _joined(pieces: list[str]) -> str:
     whole, apart = _found_in(pieces)
     if not (hidden := apart - whole):
         return "".join(pieces)
-    lines = [""]
+    lines: list[list[str]] = [[]]
     for start, piece in zip(accumulate(map(len, pieces), initial=0), pieces, strict=False):
         if not hidden.isdisjoint(range(start, start + len(piece))):
-            lines += (piece, "")
+            lines += ([piece], [])
         else:
-            lines[-1] += piece
-    return "\n".join(filter(None, lines))
+            lines[-1].append(piece)
+    return "\n".join(filter(None, map("".join, lines)))
 
 
 def _found_in(pieces: list[str]) -> tuple[set[int], set[int]]:
