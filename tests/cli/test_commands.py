@@ -231,6 +231,13 @@ def test_run_prints_a_scripts_error_as_python_does():
     assert (result.returncode, result.stderr) == (1, plain.stderr)
 
 
+@pytest.mark.parametrize("line", ["sys.stdout.close()", "sys.stdout = None"])
+def test_run_keeps_the_status_of_a_script_that_does_away_with_stdout(line):
+    Path("plain.py").write_text(f"import sys\n{line}\nsys.exit(3)")
+
+    assert command("run", "plain.py").returncode == 3
+
+
 def test_run_gives_a_script_the_builtins_module_as_python_does():
     Path("plain.py").write_text("__builtins__.print('hello')")
 

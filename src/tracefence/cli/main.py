@@ -37,6 +37,7 @@ COMMANDS = {
 }
 _SUMMARIES = {name: summary for group in COMMANDS.values() for name, summary in group.items()}
 _GIVE_A_VERDICT = ("audit", "check", "diff", "replay", "run", "seal", "ship", "verify", "why")
+_RUN_A_SCRIPT = ("replay", "run")
 _CUT_SHORT = 141  # as after SIGPIPE. A 0 would say that all is well.
 
 
@@ -60,7 +61,8 @@ class _Commands(click.Group):
             try:
                 return super().invoke(ctx)
             finally:
-                sys.stdout.flush()  # at exit, a closed pipe could no longer be handled
+                if ctx.invoked_subcommand not in _RUN_A_SCRIPT:  # which may have closed or replaced it
+                    sys.stdout.flush()  # at exit, a closed pipe could no longer be handled
         except BrokenPipeError:  # as in `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(_CUT_SHORT if ctx.invoked_subcommand in _GIVE_A_VERDICT else 0)
