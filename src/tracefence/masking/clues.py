@@ -51,9 +51,8 @@ class ClueFinder:
     def find(self, text: str) -> list[Hit]:
         """The clues in order. They may overlap: "rootPassword" holds "otp"."""
         data = text.encode("utf-8", "surrogatepass")
-        if not (
-            found := self._search(b"\0" + data.translate(_FOLD), True)
-        ):  # a clue may ask what precedes it
+        outline = b"\0" + data.translate(_FOLD)  # a clue may ask what precedes it
+        if not (found := self._search(outline, True)):
             return []
         skips = self._skips
         hits = [(start + skips[number], number) for number, start, _ in found]

@@ -4,10 +4,11 @@ import datetime
 from typing import TYPE_CHECKING, Any
 
 from tracefence.masking import scanner
+from tracefence.masking.arguments import credentials_in_each
 from tracefence.masking.contexts import cookie_spans
 from tracefence.masking.known import is_distinctive
 from tracefence.masking.loose import is_loose_number
-from tracefence.masking.masks import CREDENTIAL_KINDS, SENSITIVE, is_mask
+from tracefence.masking.masks import SENSITIVE, is_mask
 from tracefence.masking.names import CODE, PERSONAL_KINDS, REFERENCE, Field, field_named, is_descriptive
 from tracefence.masking.tables import secret_columns
 from tracefence.masking.values import (
@@ -122,17 +123,12 @@ class FieldMasking:
 
     def in_command(self, items: list[Any]) -> list[Any]:
         """Masks the secrets among a command's arguments, by reading them as one line."""
-        words = [
-            scanner.as_one_word(item) if type(item) is str and len(item) < 2000 else "" for item in items
-        ]
-        spans = [span for span in scanner.find(" ".join(words)) if span[2] in CREDENTIAL_KINDS]
-        masked, offset = items.copy(), 0
-        for index, word in enumerate(words):
-            inside = [(start - offset, end - offset, kind) for start, end, kind in spans]
-            if inside := [span for span in inside if 0 <= span[0] < span[1] <= len(word)]:
-                masked[index], kinds = self._masker.text_with(items[index], inside)
+        words = [item if type(item) is str and len(item) < 2000 else "" for item in items]
+        masked = items.copy()
+        for index, spans in enumerate(credentials_in_each(words, scanner.find)):
+            if spans:
+                masked[index], kinds = self._masker.text_with(items[index], spans)
                 self._walk.kinds |= kinds
-            offset += len(word) + 1
         return masked
 
     def _string(self, field: Field, value: str) -> str:

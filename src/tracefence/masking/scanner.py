@@ -1,7 +1,6 @@
 """Runs the rules over a text: one fast pass finds their clues, and patterns are tried only there."""
 
 import functools
-import re
 from collections.abc import Sequence
 
 from tracefence.errors import warn
@@ -17,9 +16,10 @@ from tracefence.masking import (
     numbers,
     tables,
 )
+from tracefence.masking.arguments import quoted_command
 from tracefence.masking.clues import Clue, ClueFinder
 from tracefence.masking.disguise import DISGUISE, find_unescaped, narrowed
-from tracefence.masking.masks import CREDENTIAL_KINDS, SENSITIVE
+from tracefence.masking.masks import SENSITIVE
 from tracefence.masking.rule import Regex, Rule, Span
 
 # Pieces bound the memory that a text of nothing but clues can take.
@@ -101,32 +101,8 @@ def find(text: str) -> list[Span]:
         return [(0, len(text), SENSITIVE)]
 
 
-_ARGUMENT = Regex(r"""(\\*["'])(.{0,2000}?)\1(?:, |(?=[])]))""")
-
-
-def as_one_word(argument: str) -> str:
-    """A password may hold spaces. An argument that is itself a header or a command is masked later."""
-    return "" if ": " in argument or ("=" in argument and " " in argument) else argument.replace(" ", "_")
-
-
-def _in_arguments(match: re.Match[str], spans: list[Span]) -> int:
-    """A command as `subprocess` quotes it in an error: its arguments are read as one line."""
-    line, position = "", match.end()
-    shifts: list[tuple[int, int, int]] = []  # where each is in the line, and how much later in the text
-    while len(shifts) < 200 and (argument := _ARGUMENT.match(match.string, position)):
-        word = as_one_word(argument[2])
-        shifts.append((len(line), len(line) + len(word), argument.start(2) - len(line)))
-        line, position = f"{line}{word} ", argument.end()
-    for start, end, kind in _built_in().scan(line):
-        if kind in CREDENTIAL_KINDS:
-            spans += [(start + by, end + by, kind) for low, high, by in shifts if low <= start < end <= high]
-    return position
-
-
-_QUOTED_COMMAND = Rule(["command '", "args=["], r"Command '[\[(]|args=\[", _in_arguments)
-
-
 @functools.cache
 def _built_in() -> Scanner:
     modules = (credentials, contexts, commands, emails, numbers, labels, nearby, nested, loose, tables)
-    return Scanner([*(rule for module in modules for rule in module.RULES), _QUOTED_COMMAND])
+    rules = [rule for module in modules for rule in module.RULES]
+    return Scanner([*rules, quoted_command(lambda line: _built_in().scan(line))])
