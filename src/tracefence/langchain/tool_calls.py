@@ -29,9 +29,9 @@ def note_requests(span: LiveSpan, message: AIMessage, reply: Reply | None) -> No
     else:
         data = message_data(message)
         thought = reasoning_of(data) or text_of(data)
-    graph_id = reply.graph_id if reply else (span.parent or span).span_id
+    resumed_in = None if reply else (span.parent or span).span_id
     span.run.ask(
-        [Request(c.get("id"), c["name"], c["args"], thought, reply, graph_id) for c in message.tool_calls]
+        [Request(c.get("id"), c["name"], c["args"], thought, reply, resumed_in) for c in message.tool_calls]
     )
     for broken in message.invalid_tool_calls if reply else ():
         request = Request(
@@ -46,9 +46,8 @@ def note_resumed_requests(span: LiveSpan, state: Any) -> None:
     """A resumed graph or subgraph carries out calls that a model asked for in an earlier run."""
     messages = (state if isinstance(state, dict) else getattr(state, "__dict__", {})).get("messages")
     if isinstance(messages, list) and messages and isinstance(last := messages[-1], AIMessage):
-        known = _calls_known_to(span)
-        is_new = last.tool_calls and known.isdisjoint(call.get("id") for call in last.tool_calls)
-        if is_new and not _asked_in_this_run(span, last):
+        ids = [call.get("id") for call in last.tool_calls]
+        if ids and _calls_known_to(span).isdisjoint(ids) and not _asked_in_this_run(span, last):
             note_requests(span, last, None)
 
 
@@ -76,9 +75,8 @@ def note_action(span: LiveSpan, action: AgentAction) -> None:
     if known := call_id and claim(span.run, action.tool, call_id, action.tool_input):
         request = known
     else:
-        graph_id = reply.graph_id if reply else None
         thought = (reply and reply.reasoning) or react_thought(action.log)
-        request = Request(call_id, action.tool, action.tool_input, thought, reply, graph_id)
+        request = Request(call_id, action.tool, action.tool_input, thought, reply)
     span.run.ask([request])
 
 

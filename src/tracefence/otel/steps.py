@@ -124,12 +124,7 @@ class ModelStep(Step, ModelSpan):
         reply, message = self.reply, as_message(self.outcome.output, "assistant")
         if reply and self.outcome.output is not None:
             thought, calls = reply.reasoning or reply.text, calls_of(message)
-            self.run.ask(
-                [
-                    Request(call["id"], call["name"], call["args"], thought, reply, reply.graph_id)
-                    for call in calls
-                ]
-            )
+            self.run.ask([Request(call["id"], call["name"], call["args"], thought, reply) for call in calls])
             self.run.answer, self.run.last_caller = None if calls else message, self.parent
 
     def _settle_answered(self, messages: list[Any]) -> None:

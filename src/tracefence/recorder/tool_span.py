@@ -33,7 +33,11 @@ class Request(msgspec.Struct, eq=False):
     arguments: Any
     thought: str | None
     reply: "Reply | None"
-    graph_id: str | None = None  # of the graph whose model asked, or that brought it from an earlier run
+    resumed_in: str | None = None  # the graph that brought it from an earlier run, with no reply
+
+    @property
+    def graph_id(self) -> str | None:
+        return self.reply.graph_id if self.reply else self.resumed_in
 
 
 class ToolSpan(LiveSpan):
