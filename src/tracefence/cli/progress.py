@@ -20,23 +20,26 @@ class _Meter:
         self._title = title
         self._due: float | None = None
 
-    def show(self, figure: str, bar: str = "") -> None:
-        now = time.monotonic()
+    def is_due(self) -> bool:
         if self._due is None:
-            self._due = now + PATIENCE
-        elif now >= self._due and sys.stderr.isatty():
-            self._due = now + SECONDS_BETWEEN_BARS
+            self._due = time.monotonic() + PATIENCE
+            return False
+        return time.monotonic() >= self._due
+
+    def show(self, figure: str, bar: str = "") -> None:
+        if sys.stderr.isatty():
+            self._due = time.monotonic() + SECONDS_BETWEEN_BARS
             _draw(f"{self._title} {bar}{figure}")
-        elif now >= self._due:
-            self._due = now + SECONDS_BETWEEN_LINES
+        else:
+            self._due = time.monotonic() + SECONDS_BETWEEN_LINES
             print(f"{self._title}: {figure}", file=sys.stderr)
 
     def update(self, done: int, total: int) -> None:
-        if done < total:
-            self.show(f"{done / total:.0%}", f"[{'#' * (BAR_WIDTH * done // total):-<{BAR_WIDTH}}] ")
-        else:
+        if done >= total:
             make_way()
             self._due = None
+        elif self.is_due():
+            self.show(f"{done / total:.0%}", f"[{'#' * (BAR_WIDTH * done // total):-<{BAR_WIDTH}}] ")
 
 
 @contextmanager
@@ -54,7 +57,9 @@ def counting_bytes(title: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
     try:
         for chunk in chunks:
             yield chunk
-            meter.show(size(done := done + len(chunk)))
+            done += len(chunk)
+            if meter.is_due():
+                meter.show(size(done))
     finally:
         make_way()
 

@@ -201,10 +201,11 @@ class ToolRegistry:
 
 def _typed(method: Any) -> Callable[..., str]:
     """A file tool that checks its arguments. A model may write "false", and that string is true."""
+    signature = inspect.signature(method)
 
     @functools.wraps(method.__func__)
     def checked(self: files.FileTools, *args: Any, **kwargs: Any) -> str:
-        arguments = inspect.signature(method).bind(*args, **kwargs).arguments
+        arguments = signature.bind(*args, **kwargs).arguments
         for name, value in arguments.items():
             try:
                 arguments[name] = msgspec.convert(value, method.__annotations__[name], strict=False)

@@ -56,7 +56,8 @@ def invalid_arguments(case: Case) -> Iterator[Found]:
 def tool_error(case: Case) -> Iterator[Found]:
     failed = _failed_in(case, "execution", "parsing", "injection")
     failed += [span for span in case.retrievers if span.status == "failure"]
-    return _failures(failed, lambda span: span.name, _got_over(case))
+    if failed:
+        yield from _failures(failed, lambda span: span.name, _got_over(case))
 
 
 def _got_over(case: Case) -> Callable[[Span], bool]:
@@ -89,7 +90,8 @@ def run_error(case: Case) -> Iterator[Found]:
     failed = [span for span in case.trace.spans if span.status == "failure" and span.kind in ("llm", "chain")]
     if _failed_in(case, "intent"):  # `invalid-arguments` tells of it
         failed = [span for span in failed if not (span.error or "").startswith("OutputParserException")]
-    yield from _failures(failed, called, _got_over(case))
+    if failed:
+        yield from _failures(failed, called, _got_over(case))
     if case.trace.roots and _GAVE_UP.match(answer := case.trace.roots[-1].field("answer") or ""):
         hint = (
             "It met its limit of steps or time. Look for calls that brought it nothing, or raise the limit."
@@ -139,7 +141,9 @@ def timeout(case: Case) -> Iterator[Found]:
         time = duration(float(f"{span.duration_ms:.2g}"))  # rounded, so that like timeouts are one finding
         return followed(say("{call} timed out after {time}.", call=called(span), time=time), sequel)
 
-    late, got_over = [span for span in case.stopped if span.status == "timeout"], _got_over(case)
+    if not (late := [span for span in case.stopped if span.status == "timeout"]):
+        return
+    got_over = _got_over(case)
     yield from grouped((span for span in late if not got_over(span)), describe)
     for found in grouped(filter(got_over, late), describe):
         yield found._replace(severity="info")
