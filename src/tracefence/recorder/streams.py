@@ -1,26 +1,20 @@
 """What a generator yielded, put together, since masking cannot find a value that lies in several pieces."""
 
-import re
 from itertools import accumulate, groupby
 from typing import Any
-
-import msgspec
 
 from tracefence.masking import scanner
 from tracefence.recorder.objects import conversion_of
 from tracefence.recorder.responses import are_completion_chunks, completion_of, fields_of
+from tracefence.recorder.server_events import payloads_of
 
-_EVENT_FIELDS = ("data:", "event:", "id:", "retry:", ":")
-_BETWEEN_EVENTS = re.compile(rf"\n\n(?={'|'.join(_EVENT_FIELDS)})")
-_decode_payload = msgspec.json.Decoder(dict[str, Any] | str).decode
 _TOKEN_KEYS = ("content", "text", "token", "delta", "chunk", "data", "answer", "message")
 
 
 def assembled(items: list[Any]) -> Any:
     """Text and a model's chunks become one value. Other items stay a list."""
     if all(isinstance(item, str) for item in items):
-        is_sse = all(item.startswith(_EVENT_FIELDS) and item.endswith("\n") for item in items)
-        return assembled(payloads) if is_sse and (payloads := _payloads(items)) else _joined(items)
+        return assembled(payloads) if (payloads := payloads_of(items)) else _joined(items)
     if are_completion_chunks(items):
         return completion_of(items)
     if all(type(item) is tuple and len(item) == 2 and _is_message(item[0]) for item in items):
@@ -41,37 +35,6 @@ def _by_task(pairs: list[tuple[Any, Any]]) -> list[Any]:
     for message, about in pairs:
         tasks.setdefault(about.get("langgraph_checkpoint_ns"), []).append(message)
     return [message for messages in tasks.values() for message in messages]
-
-
-def _payloads(items: list[str]) -> list[Any]:
-    """The data of server-sent events, with their names if those differ. Empty if they are not events."""
-    events, name = [], ""
-    for item in items:
-        for event in _BETWEEN_EVENTS.split(item.replace("\r\n", "\n")[:-1].removesuffix("\n")):
-            data = []
-            for line in event.split("\n"):
-                if line.startswith("event:"):
-                    name = line[6:].strip()
-                elif line.startswith("data:"):
-                    data.append(line[5:].removeprefix(" "))
-                elif data and not line.startswith(_EVENT_FIELDS):
-                    data.append(line)  # a token with a line end in it
-                elif line and not line.startswith(_EVENT_FIELDS):
-                    return []
-            if data and data != ["[DONE]"]:
-                events.append((name, _decoded("\n".join(data))))
-            if data or item.endswith(("\n\n", "\n\r\n")):
-                name = ""
-    if len({name for name, _ in events}) < 2:
-        return [payload for _, payload in events]
-    return [{"event": name} | (each if type(each) is dict else {"data": each}) for name, each in events]
-
-
-def _decoded(data: str) -> Any:
-    try:
-        return _decode_payload(data)
-    except msgspec.DecodeError:
-        return data
 
 
 def _join_tokens(events: list[dict[str, Any]], key: str) -> None:
