@@ -16,9 +16,8 @@ def test_a_log_in_format_1_opens_whole_and_verifies():
 
     assert log.verify(seal=FIXTURES / "log-1.seal.json", keys=[FIXTURES / "log-1.pub"]).ok
     assert log.problems() == []
-    for call, then in zip(log.calls(), expected, strict=True):  # a record and its metadata may gain keys
-        call["metadata"] = {name: call["metadata"][name] for name in then["metadata"]}
-        assert {name: call[name] for name in then} == then
+    expected[4]["metadata"]["inferred"] = True  # in the log all along, and now in the record too
+    assert [{name: call[name] for name in expected[0]} for call in log.calls()] == expected
     assert (report.step(1).input, report.step(1).output) == ({"$content": 1}, "word " * 600)
     assert [len(span.messages) for span in good.of_kind("llm")] == [2, 4, 6]
     assert log.why(bad, expect="45 days").verdict == "not-in-prompt"

@@ -1,3 +1,6 @@
+import gc
+import signal
+
 import pytest
 
 from tracefence.masking.clues import ClueFinder, after, digits_in_a_row, like
@@ -36,3 +39,23 @@ def test_a_long_number_is_one_clue_wherever_it_stands(find):
     for before in ["", *map(chr, range(0x100)), "文", "😀"]:
         if not before.isdigit() or not before.isascii():
             assert find(before + "123456789") == [(len(before), 5)]
+
+
+def test_a_signal_handler_may_scan_during_a_scan_and_its_exception_gets_through(find):
+    def handler(*_):
+        raise TimeoutError(find("a pass"))
+
+    def scan_until_interrupted():
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.001)
+        for _ in range(100):
+            find("pass" * 100_000)
+
+    previous = signal.signal(signal.SIGVTALRM, handler)
+    gc.disable()  # a callback of the collector would swallow the exception
+    try:
+        with pytest.raises(TimeoutError, match=r"\(2, 0\)"):
+            scan_until_interrupted()
+    finally:
+        gc.enable()
+        signal.signal(signal.SIGVTALRM, previous)
+    assert find("pass") == [(0, 0)]
