@@ -15,14 +15,23 @@ _WIDEST_HEADING = 600
 _LINE = Regex(r"((?:[^\r\n\\]++|\\(?![nr]))*+)(?:\r*\n|(?:\\r)*\\n)?")
 _BLANK_LINE = Regex(r"\r*\n|(?:\\r)*\\n|")
 _HEADING = Regex(r"""(?!["']$)(?:[\w "'\\*/#.()-]|[^\x00-\x7f]){0,40}""")
+_BARS = "|│┃┆║"
+_BAR = Regex(f"[{_BARS}]")
 _CELLS = {
-    mark: Regex(rf""" *+(?:\\?"((?:[^"]|"")*?)\\?"|'((?:[^']|'')*+)'|([^{mark}]*+)) *(?:[{mark}]|$)""")
-    for mark in ",;|\t"
+    mark[0]: Regex(rf""" *+(?:\\?"((?:[^"]|"")*?)\\?"|'((?:[^']|'')*+)'|([^{mark}]*+)) *(?:[{mark}]|$)""")
+    for mark in (",", ";", _BARS, "\t")
 }
+_RULE = Regex(r"[ |:+]*+[-=\u2500-\u257f][-=\u2500-\u257f |:+]++")  # a line that is drawn, and no row
+_USUAL_HEADING = Regex(
+    r"(?i)(?:\w+[_ ])?(?:(?:user|host|nick|first|last|full)?name|(?:u|user)?id|user|login|account|e?mail|role"
+    r"|owner|team|host|server|port|url|site|service|database|password|phone|mobile|address|city|country|date|time"
+    r"|year|month|age|title|description|notes?|status|type|category|sku|item|product|price|amount|total|count"
+    r"|qty|quantity|score)|[^\x00-\x7f]{0,4}(?:[姓户]名|名称|用户|[账帐编序单]号|日期|时间|状态|金额|数量|价格|备注)"
+)
 _QUOTED_ROW = Regex(r'((?:[^"\r\n]++|(?<![^,\n"])"[^"]{0,2000}+")++)(?:\r*\n|\Z)')  # a cell of several lines
 _ROW = Regex(r"\s*+,?\s*+\(((?:'[^']*+'|[^'()]|\(\))*+)\)")
 _ARRAY = Regex(r"""\s*+,?\s*+[\[(]\s*+((?:"[^"]*+"|'[^']*+'|[^]["'()])*+)[])]""")
-_PRINTED_HEADINGS = Regex(r"(?=.*\S  )(?: *+(?:[\w-]|[^\x00-\x7f]){1,40}+){2,40} *")
+_PRINTED_HEADINGS = Regex(r"(?: *+(?:[\w-]|[^\x00-\x7f]){1,40}+){2,40} *")
 _BEFORE_PLACEHOLDER = Regex(r"(?:\b(\w++)\W{0,4}?)?(?:\?|%s|\$\d)")
 _NAME = Regex(r"[A-Za-z_.-]++\d?")
 _WORD = Regex(r"\S+")
@@ -33,6 +42,10 @@ _HTML_CELL = Regex(r"<t[dh](?: [^<>]*)?>(?:\s|<(?!/?t[dh])[^<>]*>)*+([^<]*)")
 def secret_columns(headings: Iterable[str]) -> dict[int, Field]:
     fields = {index: field_named(heading) for index, heading in enumerate(headings)}
     return {index: field for index, field in fields.items() if field and field not in (REFERENCE, CODE)}
+
+
+def _with_plain_bars(line: str) -> str:
+    return line if line.isascii() else _BAR.sub("|", line)
 
 
 def _cells(text: str, start: int, end: int, mark: str) -> Iterator[Cell]:
@@ -64,8 +77,9 @@ def _table(match: re.Match[str], spans: list[Span]) -> int:
     line = _LINE.match(text, start, clue + _WIDEST_HEADING) or match
     if line.end() == line.end(1):
         return line.end()
-    mark = max(_CELLS, key=line[1].count)
-    if mark not in line[1]:
+    plain = _with_plain_bars(line[1])
+    mark = max(_CELLS, key=plain.count)
+    if mark not in plain:
         return _printed(line, spans) if _PRINTED_HEADINGS.fullmatch(line[1]) else line.end()
     return line.end() if mark == "," and ", " in line[1] else _delimited(line, mark, spans)  # prose or code
 
@@ -76,7 +90,7 @@ def _delimited(line: re.Match[str], mark: str, spans: list[Span]) -> int:
     # The first may share its line with what the table is embedded in.
     if len(headings) < 2 or not all(map(_HEADING.fullmatch, headings[1:])):
         return position
-    columns, marks = secret_columns(headings), line[1].count(mark)
+    columns, marks = secret_columns(headings), _with_plain_bars(line[1]).count(mark)
     may_be_spaced = mark == "," and _HEADING.fullmatch(headings[0])  # as Python's csv writes on Windows
     while columns:
         start = (_BLANK_LINE.match(text, position) or line).end() if may_be_spaced else position
@@ -85,19 +99,36 @@ def _delimited(line: re.Match[str], mark: str, spans: list[Span]) -> int:
         if mark == "," and row[1].count('"') % 2:
             row = _QUOTED_ROW.match(text, start) or row
         needed = marks if start > position else min(marks, max(*columns, 2))  # its last cells may be left off
-        if row[1].count(mark) < needed and row[1].strip("+-= "):
-            break
-        spans += _secrets(list(_cells(text, *row.span(1), mark)), columns, Doubt.SOME)
+        if not _RULE.fullmatch(row[1]):
+            if _with_plain_bars(row[1]).count(mark) < needed and row[1].strip("+-= "):
+                break
+            spans += _secrets(list(_cells(text, *row.span(1), mark)), columns, Doubt.SOME)
         position = row.end()
     return position
 
 
+def _are_headings(words: list[str], columns: dict[int, Field]) -> bool:
+    """Whether the first word that names no secret, and half of all such, are usual as headings."""
+    others = [word for index, word in enumerate(words) if index not in columns]
+    usual = [word for word in others if _USUAL_HEADING.fullmatch(word)]
+    return bool(usual) and others[0] == usual[0] and len(usual) * 2 >= len(others)
+
+
 def _printed(line: re.Match[str], spans: list[Span]) -> int:
     """As pandas and kubectl print one: a cell starts or ends where its heading does."""
-    text, position, headings = line.string, line.end(), list(_WORD.finditer(line[1]))
+    text, position = line.string, line.end()
+    below = (_LINE.match(text, position) or line)[1]
+    tight = "  " not in line[1].lstrip()  # as a sentence is, and pandas without an index
+    if tight and len(below) != len(line[1]):
+        return position
+    headings = list(_WORD.finditer(line[1]))
     columns = secret_columns(heading[0] for heading in headings)
+    surely_headings = _RULE.fullmatch(below) or _are_headings([heading[0] for heading in headings], columns)
+    if tight and not surely_headings:
+        return position
     # "password  string" is one line in a list of fields or commands, and no heading.
-    lists_names = 0 in columns and columns[0].kind not in PERSONAL_KINDS and line[1] != line[1].upper()
+    may_list_names = 0 in columns and columns[0].kind not in PERSONAL_KINDS and line[1] != line[1].upper()
+    lists_names = may_list_names and not surely_headings
     while columns and (row := _LINE.match(text, position)) and " " in row[1]:
         words = list(_WORD.finditer(row[1]))
         starts, ends = {word.start(): word for word in words}, {word.end(): word for word in words}
@@ -150,7 +181,8 @@ RULES = [
     Rule(
         ["passw", "pwd", "secret", "api_key", "api key", "token", "ssn", "phone", "passport", "密码", "电话"],
         r"""(?:[A-Za-z_ ]{3,24}+|[^\x00-\x7f]{2,4}+)\\?"?"""
-        r"(?: *\||[,;\t](?! )(?![\r\n])|\r{0,2}\n|\\[nr])|(?:[A-Za-z_]{3,24}+|[^\x00-\x7f]{2,4}+)  ",
+        rf"(?: *[{_BARS}]|[,;\t](?! )(?![\r\n])|\r{{0,2}}\n|\\[nr])"
+        r"|(?:[A-Za-z_]{3,24}+|[^\x00-\x7f]{2,4}+)  ",
         _table,
     ),
     Rule(["<tr"], r"<tr[^<>]{0,200}>\s*+<th", _html),

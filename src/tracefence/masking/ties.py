@@ -45,7 +45,8 @@ _WAYS = {
     r"(?: now| still| just| currently| actually)?(?: ?: ?| )"
     rf"|(?: provided| used| given| received)?: )| ?{CHINESE_VERB}[:：]? ?",
     # | password | x |
-    "cell": r"(?<![\]\"'-]) {1,30}\| {1,30}(?=[^\s|]{4,200}+ {1,30}\|(?! *[^\s\\\"]))",
+    "cell": r"(?<![\]\"'-]) {1,30}\| {1,30}(?![a-z_]++ ++\|\n\| ?[:-]-)"  # not Markdown's last heading
+    r"(?=[^\s|]{4,200}+ {1,30}\|(?! *[^\s\\\"]))",
     # Only spaces, or in Chinese nothing, before something that is not a plain word.
     "gap": r"(?:[ \t]{1,30}(?:[|–—-] +|-> )?|(?<![\x00-\x7f]))"
     r"""(?=[!-~]{0,24}?[\d!@#$%^&*]|["'`“「【]|[a-z]*[A-Z]\w*[A-Z]|(?<=[^\x00-\x7f])[a-z]{4})"""
