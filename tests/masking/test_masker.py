@@ -1,7 +1,7 @@
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import pytest
 
@@ -220,3 +220,9 @@ def test_chinese_that_json_has_escaped_is_read(masker, extra, depth):
 
     original = "😀 密码是abc123，电话１３８１２３４５６７８。"
     assert masker.text(written(original))[0] == written(masker.text(original)[0])
+
+
+@pytest.mark.parametrize("encode", [quote, quote_plus])
+@pytest.mark.parametrize("number", ["+1 415 555 0132", "+86 138 1234 5678", "4111 1111 1111 1111"])
+def test_a_number_has_the_same_mask_in_percent_encoded_json(masker, encode, number):
+    assert masker.text(number)[0] in masker.text(encode(f'{{"to": "{number}"}}'))[0]

@@ -1,6 +1,7 @@
 """What stands in for a masked value. Kinds, spellings and tags are part of the log's format."""
 
 import re
+from urllib.parse import unquote
 
 from tracefence.masking.disguise import NARROW, unescaped
 from tracefence.masking.rule import Regex
@@ -33,6 +34,8 @@ def canonical(kind: str, value: str) -> str:
     """The one spelling of a value from which its tag is made."""
     if kind not in _SPELLED_IN_MANY_WAYS:
         return value
+    if "%" in value and kind != "email":
+        value = unquote(value)
     if "\\" in value:
         value = unescaped(value)
     if not value.isascii():
