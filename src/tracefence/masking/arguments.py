@@ -9,7 +9,8 @@ from tracefence.masking.rule import Regex, Rule, Span
 Finder = Callable[[str], list[Span]]
 
 _MOST_QUOTED = 200
-_QUOTED = Regex(r"""(\\*["'])(.{0,2000}?)\1(?:, |(?=[])]))""")
+# It stops where another list opens, or each of many unclosed lists would be read far into the rest.
+_QUOTED = Regex(r"""(\\*["'])((?:(?![\[(]\1(?![],)])).){0,2000}?)\1(?:, |(?=[])]))""")
 
 
 def credentials_in_each(arguments: list[str], find: Finder) -> Iterator[list[Span]]:
@@ -31,6 +32,8 @@ def quoted_command(find: Finder) -> Rule:
         while len(quoted) < _MOST_QUOTED and (argument := _QUOTED.match(match.string, position)):
             quoted.append(argument)
             position = argument.end()
+        if not quoted:
+            return position
         for each, found in zip(quoted, credentials_in_each([each[2] for each in quoted], find), strict=True):
             spans += [(each.start(2) + start, each.start(2) + end, kind) for start, end, kind in found]
         return position

@@ -26,7 +26,11 @@ def place(
 
 _IN_URL = r"""[^\s/"'<>\\\u2000-\uffff]"""
 _USER = r"""[^\s/:"'<>\\?#,]"""
-ARGUMENT = rf"""(?:{QUOTE}([^\n]{{1,200}}?){QUOTE}(?![\w])|(?!-)((?:[^\s"'`\\\u2000-\uffff]){{1,200}}))"""
+# After a quote that is never closed, a word is taken. Failing would have every later option tried as well.
+ARGUMENT = (
+    rf"""(?:{QUOTE}([^\n]{{1,200}}?)(?=["'`\\&]){QUOTE}(?!\w)"""
+    rf"""|(?:{QUOTE}(?=\w)|(?!-))([^\s"'`\\\u2000-\uffff]{{1,200}}))"""
+)
 LITERAL = rf"""{QUOTE}([^\n"']{{1,200}}?){QUOTE}"""
 _SKIPPED = r"[^,()\n]{1,200}+, ?+"  # an argument of a call
 _COOKIE = Regex(

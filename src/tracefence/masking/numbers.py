@@ -128,6 +128,7 @@ _IBAN_LENGTHS = {
     }.items()
     for country in countries.split()
 }
+_AS_NUMBERS = {ord(character): str(int(character, 36)) for character in ALPHANUMERIC}
 
 
 def _iban(match: re.Match[str], spans: list[Span]) -> int:
@@ -135,9 +136,10 @@ def _iban(match: re.Match[str], spans: list[Span]) -> int:
     length = _IBAN_LENGTHS[written[:2].upper()]
     iban = written.translate(_SEPARATORS)[:length]
     if len(iban) == length and starts_word(match.string, start):
+        if int((iban[4:] + iban[:4]).translate(_AS_NUMBERS)) % 97 != 1:
+            return 0
         end = start + [i for i, character in enumerate(written, 1) if character not in " -"][length - 1]
-        valid = int("".join(str(int(character, 36)) for character in iban[4:] + iban[:4])) % 97 == 1
-        if valid and (match.string[end : end + 1] or " ") not in ALPHANUMERIC:
+        if (match.string[end : end + 1] or " ") not in ALPHANUMERIC:
             spans.append((start, end, "iban"))
     return 0
 

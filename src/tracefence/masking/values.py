@@ -134,7 +134,7 @@ def is_location(value: str) -> bool:
 
 def is_secret(value: str, doubt: Doubt) -> bool:
     if doubt >= Doubt.MUCH:
-        if not _looks_random(value[:200]) or (doubt is Doubt.MOST and _DIGEST.fullmatch(value[:200])):
+        if (doubt is Doubt.MOST and _DIGEST.fullmatch(value[:200])) or not _looks_random(value[:200]):
             return False
     elif doubt is Doubt.SOME and (
         len(value) < 4 or not value[0].isascii() or is_words(value) or _TECHNICAL.fullmatch(value)
