@@ -34,6 +34,7 @@ _ARRAY = Regex(r"""\s*+,?\s*+[\[(]\s*+((?:"[^"]*+"|'[^']*+'|[^]["'()])*+)[])]"""
 _PRINTED_HEADINGS = Regex(r"(?: *+(?:[\w-]|[^\x00-\x7f]){1,40}+){2,40} *")
 _BEFORE_PLACEHOLDER = Regex(r"(?:\b(\w++)\W{0,4}?)?(?:\?|%s|\$\d)")
 _NAME = Regex(r"[A-Za-z_.-]++\d?")
+_WORDS = Regex(r"(?:[A-Za-z_ ()-]|[^\x00-\x7f]){1,40}")
 _WORD = Regex(r"\S+")
 _HTML_ROW = Regex(r"(?s)(?:\s|</?t(?:head|body)[^<>]*>)*+<tr\b(.{1,20000}?)</tr>")
 _HTML_CELL = Regex(r"<t[dh](?: [^<>]*)?>(?:\s|<(?!/?t[dh])[^<>]*>)*+([^<]*)")
@@ -92,6 +93,7 @@ def _delimited(line: re.Match[str], mark: str, spans: list[Span]) -> int:
         return position
     columns, marks = secret_columns(headings), _with_plain_bars(line[1]).count(mark)
     may_be_spaced = mark == "," and _HEADING.fullmatch(headings[0])  # as Python's csv writes on Windows
+    is_spaced = (_BLANK_LINE.match(text, position) or line).end() > position
     while columns:
         start = (_BLANK_LINE.match(text, position) or line).end() if may_be_spaced else position
         if not ((row := _LINE.match(text, start)) and row[1]):
@@ -102,9 +104,19 @@ def _delimited(line: re.Match[str], mark: str, spans: list[Span]) -> int:
         if not _RULE.fullmatch(row[1]):
             if _with_plain_bars(row[1]).count(mark) < needed and row[1].strip("+-= "):
                 break
-            spans += _secrets(list(_cells(text, *row.span(1), mark)), columns, Doubt.SOME)
+            cells = list(_cells(text, *row.span(1), mark))
+            if start > position and not is_spaced and _starts_a_table(cells, len(headings)):
+                break
+            spans += _secrets(cells, columns, Doubt.SOME)
         position = row.end()
     return position
+
+
+def _starts_a_table(cells: list[Cell], width: int) -> bool:
+    """Whether a line after a blank one holds new headings. If in doubt it is a row, and so is masked."""
+    names = [name for _, name in cells]
+    usual = any(_USUAL_HEADING.fullmatch(name) and not name.lower().endswith("user") for name in names)
+    return (usual or len(names) > width) and all(map(_WORDS.fullmatch, names))
 
 
 def _are_headings(words: list[str], columns: dict[int, Field]) -> bool:

@@ -25,6 +25,7 @@ _PLACEHOLDER = Regex(
     r"(?:[a-z]+[-_ ]){0,2}(?:your|insert|enter|replace|paste)[-_ ][a-z_ -]+"
     r"|[a-z_ -]*(?:key|token|password|secret|goes)[-_ ]here"
     r"|not[-_ ](?:set|needed|used|found|given|provided|configured|required|available|specified|applicable)"
+    r"|(?:&(?:nbsp|e[mn]sp|[mn]dash|#160|#xa0|#821[12]);? ?)+"
     r"|(?:你的|您的|请|在此|填写|此处).*"
     r"|none|null|nil|undefined|true|false|yes|no|on|off|n/a|empty|unset|redacted|hidden|masked"
     r"|required|optional|missing|invalid|incorrect|expired|unknown|todo|tbd|placeholder|str|string\??"
