@@ -1,6 +1,7 @@
 """What holds for every text. It is made of the pieces that the rules look for, cut and joined at random."""
 
 import re
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -42,8 +43,9 @@ gaps = st.sampled_from(["\n", "，", "中", "\t"])
 @given(texts)
 def test_no_rule_fails_and_once_is_enough(mask, text):
     masker = Masker(Settings(mask=mask))
-    masked, kinds = masker.text(text)
-    assert "sensitive" not in kinds  # what a rule that raises makes of the text
+    with mock.patch("tracefence.masking.scanner.warn") as warn:  # of a rule that raises
+        masked, _ = masker.text(text)
+    warn.assert_not_called()
     assert masker.text(masked) == (masked, frozenset())
 
 
