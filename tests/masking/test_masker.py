@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import time
@@ -237,3 +238,9 @@ def test_unclosed_quotes_cost_about_as_much_as_other_repeated_clues(masker, unit
         return min(timeit.repeat(lambda: masker.text(text), timer=time.process_time, number=1, repeat=3))
 
     assert seconds(unit) < most * seconds('password="')
+
+
+def test_keys_on_lines_of_their_own_are_masked_as_each_is_alone(masker, values):
+    keys = [key for key in values.shaped_credentials() if "\n" not in key]
+    for first, second in itertools.product(keys, keys):
+        assert masker.text(f"{first}\n{second}")[0] == f"{masker.text(first)[0]}\n{masker.text(second)[0]}"

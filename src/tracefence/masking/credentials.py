@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from tracefence.masking.rule import Regex, Rule, Span, starts_word
 from tracefence.masking.values import is_placeholder, is_words
+from tracefence.masking.wrapped import continued
 
 
 def shape(kind: str, prefixes: str, rest: str, clues: Iterable[str] = (), is_key_id: bool = False) -> Rule:
@@ -16,7 +17,13 @@ def shape(kind: str, prefixes: str, rest: str, clues: Iterable[str] = (), is_key
 
     def read(match: re.Match[str], spans: list[Span]) -> int:
         text, (start, body_start) = match.string, match.span()
-        if not (starts_word(text, start) and (body := pattern.match(text, body_start))):
+        if not starts_word(text, start):
+            return 0
+        if lines := continued(text, body_start, pattern):
+            # Of a vague kind, so that a key of its own on the next line keeps its mask.
+            spans += [(start, lines[0][1], kind), *((*line, "secret") for line in lines[1:])]
+            return lines[0][1]
+        if not (body := pattern.match(text, body_start)):
             return 0
         end = body.end()
         if not _is_harmless(body[0]):
