@@ -106,7 +106,7 @@ def _may_be_a_word(tie: re.Match[str], name: str, value: str, end: int) -> bool:
         return False
     if way == "gap":
         return not value.isupper() if name.startswith("--") else "|" not in tie[0] and is_weak_password(value)
-    if not name.isascii() or (way == "cell" and not value.istitle()):
+    if not name.isascii() or (way == "cell" and not value.istitle() and "│" not in tie[0]):
         return len(value) >= 4
     if way == "sentence":
         mine = name.lower().startswith("my ") or (

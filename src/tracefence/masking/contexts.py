@@ -205,5 +205,18 @@ RULES = [
         r"(?:(?:(?<=:\n)|(?<=:\\n)) {5}|truncated\) )\.\.\. ([\w+/=-]{12,})",
         Doubt.MUCH,
     ),
+    # What MySQL, Jenkins, Elasticsearch, Vault and netsh print.
+    place(
+        "password",
+        ["password is generated"],
+        r"password is generated for \S{1,80}: ([^\s\\\"]{8,64})",
+        Doubt.SOME,
+    ),
+    place(
+        "password", ["to installation:"], r"(?<=proceed )to installation:(?:\s|\\[rn]){1,12}([0-9a-f]{32})"
+    ),
+    place("password", ["-u elastic`):"], r"-u elastic`\):(?:\s|\\[rn]){1,12}([\w*+=-]{20})"),
+    place("secret", ["unseal key "], r"Unseal Key \d{1,2}: ([\w+/]{44})"),
+    place("password", ["key content  "], r"Key Content {2,30}: ([^\r\n\\\"]{8,63})"),
     place("password", ["wifi:"], r"WIFI:(?:[A-OQ-Z]:[^;\n]{0,80};){1,4}P:((?:[^;\\\n]|\\.){1,100}+);"),
 ]

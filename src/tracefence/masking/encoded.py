@@ -41,7 +41,11 @@ def _before_plain_number(phone: str, found: list[Span]) -> int:
     return next((start for start, end, _ in found if end == len(phone)), 0)
 
 
-# A quote and a colon, encoded once or twice, and the start of a closing tag.
 RULES = [
-    Rule(["%22%3A", "%22:", "%2522%253A", "%3C%2F"], r"(?i)%(?:25)?2[27](?::|%3A|%253A)|%3C%2F", _parameter)
+    Rule(
+        # A quote and a colon, encoded once or twice, the start of a closing tag, and a URL with a login.
+        ["%22%3A", "%22:", "%2522%253A", "%3C%2F", "%3A%2F%2F"],
+        r"(?i)%(?:25)?2[27](?::|%3A|%253A)|%3C%2F|%3A%2F%2F[\w.-]{0,64}+%3A(?:(?!%2F)[^\s&]){1,200}?%40",
+        _parameter,
+    )
 ]

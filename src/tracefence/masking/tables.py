@@ -7,7 +7,7 @@ from functools import partial
 from tracefence.masking.loose import is_loose_number
 from tracefence.masking.names import CODE, PERSONAL_KINDS, REFERENCE, Field, field_named
 from tracefence.masking.rule import Regex, Rule, Span
-from tracefence.masking.values import Doubt, is_common_word, is_value_of, may_be_a_noun
+from tracefence.masking.values import Doubt, is_common_word, is_value_of, looks_chosen, may_be_a_noun
 
 Cell = tuple[int, str]  # where it starts, and what it holds
 
@@ -90,6 +90,9 @@ def _delimited(line: re.Match[str], mark: str, spans: list[Span]) -> int:
     headings = [cell for _, cell in _cells(text, *line.span(1), mark)]
     # The first may share its line with what the table is embedded in.
     if len(headings) < 2 or not all(map(_HEADING.fullmatch, headings[1:])):
+        return position
+    is_pair = len(headings) == 2 and " | " in line[1] and not _RULE.match(text, position)
+    if is_pair and looks_chosen(headings[1]):  # a name and its value, as in psql's expanded output
         return position
     columns, marks = secret_columns(headings), _with_plain_bars(line[1]).count(mark)
     may_be_spaced = mark == "," and _HEADING.fullmatch(headings[0])  # as Python's csv writes on Windows

@@ -14,6 +14,10 @@ TO_INVALID_INPUT = (
 _FLAG_ENDINGS = ("password", "passwd", "pass", "passphrase", "secret", "token", "key")
 _FLAG = f"(?:{'|'.join(f'(?<=[-_i]{ending})' for ending in _FLAG_ENDINGS)})"
 _COLOUR = r"(?:(?:\x1b|\\x1b|\\u001b)\[[\d;]{1,12}m){0,3}+"  # of a terminal
+_STATE = r"(?: \[[a-z]++\])*+ \[ref=\w++\]"  # of a field in Playwright's snapshot of a page
+# A quote as HTML, nginx, .NET and CSV write it.
+_SPELLED_QUOTES = ("&#34;", "&#x22;", "&#x27;", r"\x22", r"\u0022", '""')
+_CLOSE = rf"(?:{'|'.join(map(re.escape, _SPELLED_QUOTES))})(?=:)|{QUOTE}]?|[]】]|\*\*|%5[Dd]"
 
 # Each way is a named group, so a match's `lastgroup` says which it was.
 _WAYS = {
@@ -31,12 +35,13 @@ _WAYS = {
     r"|(?:: [\w\[\]| ]{1,24})? = Field\((?:default=)?|(?:, \w+=\w+){0,2}, default="
     r"""|(?: (?:name|id|class|type)="[^"\n]{0,80}"){1,4} value=)(?=\\*["'])""",
     # set_password("x"), put("password", "x")
-    "argument": r"""[(,] ?(?=[bruf]?\\*["'])""",
+    # Also the next item in redis-cli's list and PHP's serialize(), and what a browser is to type in a field.
+    "argument": r"""(?:, ?\\?"text\\?": ?|[(,] ?|(?:\n|\\n) *+\d*[02468]\) |;s:\d++:)(?=[bruf]?\\*["'])""",
     "invalid": rf"{TO_INVALID_INPUT}(?=\\*[\"'\d])",
     # On a line of its own.
     "below": r"(?: is|如下|[是为])?[:：](?: ?[|>]-?)? ?(?:\r?\n|\\n){1,2}(?:```\w*\n)?[ \t]{0,20}(?:- )?"
     r"(?=[^\s:]{4,500}+(?:\r?\n|$))",
-    "assignment": rf"(?: ?[(（][^()（）\n]{{1,20}}[)）])?{_COLOUR}[ \t]{{0,30}}"
+    "assignment": rf"(?: ?[(（][^()（）\n]{{1,20}}[)）]|{_STATE})?{_COLOUR}[ \t]{{0,30}}"
     rf"(?::=|=>|\?=|[:=：＝](?![:=])|%3[Dd])(?:\*\* )?{_COLOUR}[ \t\u3000]{{0,30}}{_COLOUR}"
     r"""|(?<=")(?:(?:\r?\n){2}|(?:\\r\\n){2})(?=[^\r\n]{1,500}?(?:\r?\n|\\r\\n)--)""",  # a part of a form
     "sentence": r"(?: (?:for|of|to|on|I|you|we)(?: [\w.@'/-]{1,40}){1,5}?)?"
@@ -45,10 +50,11 @@ _WAYS = {
     r"(?: now| still| just| currently| actually)?(?: ?: ?| )"
     rf"|(?: provided| used| given| received)?: )| ?{CHINESE_VERB}[:：]? ?",
     # | password | x |
-    "cell": r"(?<![\]\"'-]) {1,30}\| {1,30}(?![a-z_]++ ++\|\n\| ?[:-]-)"  # not Markdown's last heading
-    r"(?=[^\s|]{4,200}+ {1,30}\|(?! *[^\s\\\"]))",
+    "cell": r"(?<![\]\"'-]) {1,30}[|│] {1,30}(?![a-z_]++ ++\|\n\| ?[:-]-)"  # not Markdown's last heading
+    r"(?=[^\s|]{4,200}+ {1,30}(?:\||│(?!\n[├╞]))(?! *[^\s\\\"]))",
     # Only spaces, or in Chinese nothing, before something that is not a plain word.
-    "gap": r"(?:[ \t]{1,30}(?:[|–—-] +|-> )?|(?<![\x00-\x7f]))"
+    "gap": rf"(?!{_STATE})"
+    r"(?:[ \t]{1,30}(?:[|–—-] +|-> )?|(?<![\x00-\x7f]))"
     r"""(?=[!-~]{0,24}?[\d!@#$%^&*]|["'`“「【]|[a-z]*[A-Z]\w*[A-Z]|(?<=[^\x00-\x7f])[a-z]{4})"""
     rf"|{_FLAG} ",
 }
@@ -59,7 +65,7 @@ _NOT_PROSE = (
     r"[a-z]++[ ,.\n])"
 )
 TIE = (
-    rf"(?:{_FLAG}|{_NOT_PROSE})(?P<close>{QUOTE}]?|[]】]|\*\*)?"
+    rf"(?:{_FLAG}|{_NOT_PROSE})(?P<close>{_CLOSE})?"
     f"(?:{'|'.join(f'(?P<{way}>{pattern})' for way, pattern in _WAYS.items())})"
 )
 
@@ -73,6 +79,7 @@ _BARE_CHARACTER = (
 )
 _BARE = Regex(rf"{QUOTE}?((?:{_BARE_CHARACTER})++)")
 LONGEST_JUDGED = 256
+_LONGEST_QUOTED = 4000
 _VERBS = ("use ", "is ", "has ")  # use_token is a switch, but "use token" is followed by one
 
 
@@ -103,6 +110,10 @@ def read_value(tie: re.Match[str], position: int) -> tuple[int, int, bool] | Non
     if tie.lastgroup == "element":
         value = text[position : text.index("<", position)].removesuffix("]]>")
         return position, position + len(value), True
+    if (quote := tie["close"]) in _SPELLED_QUOTES:
+        start = position + len(quote)
+        end = text.find(quote, start, start + _LONGEST_QUOTED) if text.startswith(quote, position) else -1
+        return (start, end, True) if end > 0 else None
     if quoted := _QUOTED.match(text, position):
         start, end = quoted.span(quoted.lastindex or 0)
         # In `input("Password: ") + "x"` the first quote ends a string; it does not start one.
