@@ -154,3 +154,27 @@ def test_a_key_made_by_openssl_signs(monkeypatch):
 )
 def test_a_mistake_gets_a_message(sealed, arguments, message):
     assert message in cli(*arguments, status=2).stderr
+
+
+def test_no_output_takes_the_place_of_evidence_or_a_key(sealed):
+    cli("audit", "-o", "bundle")
+    key = state_folder() / "signing-key.pem"
+    Path("copy-of-key").write_bytes(key.read_bytes())
+    Path("link").symlink_to("seal.json")
+    others = [state_folder() / "masking.key", LOG / FILE_NAME, LOG / "shipped-0123456789abcdef.json"]
+    for path in others:
+        path.write_text("\n")
+    segment = next(LOG.glob("*.jsonl*"))
+
+    for path in map(Path, ["seal.json", "link", key, "copy-of-key", "bundle/calls.csv", segment, *others]):
+        before = path.read_bytes()
+        for command in ("export -o", "seal -o", "audit -o", "replay --save"):
+            assert "ot replaced" in (said := cli(*command.split(), path, status=2).stderr) or "exists" in said
+            assert path.read_bytes() == before
+
+
+def test_an_export_replaces_an_ordinary_file(sealed):
+    Path("out.jsonl").write_text("old")
+
+    assert [cli("export", "-o", "out.jsonl").stdout for _ in range(2)] == ["", ""]
+    assert verify("out.jsonl").ok

@@ -1,13 +1,23 @@
 """Where an export goes."""
 
 import os
+import re
 import sys
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from pathlib import Path
 
 from tracefence.cli.progress import make_way
 from tracefence.events.text import printable
+from tracefence.settings import state_folder
 from tracefence.store.segments import COMPRESSED, Segment
+
+_BOOKKEEPING = re.compile(r"tombstones\.ndjson|(shipped|refused)-[0-9a-f]{16}\.(nd)?json")
+_OPENINGS = {
+    "a seal": rb'\s*{\s*"tracefence_seal"',
+    "a test's recording": rb'\s*{\s*"tracefence_recording"',
+    "a key": rb"\s*-----BEGIN [A-Z0-9 ]*KEY-----",
+}
 
 
 def write_out(chunks: Iterable[bytes], file: Path | None) -> None:
@@ -27,8 +37,8 @@ def write_out(chunks: Iterable[bytes], file: Path | None) -> None:
 
 
 def _replace(file: Path, chunks: Iterable[bytes]) -> None:
-    if Segment(file.parent, file.name.removesuffix(COMPRESSED)).writer:
-        raise FileExistsError(f"{file.name} is the name of a segment of a log. Choose another.")
+    if what := _irreplaceable(file):
+        raise FileExistsError(f"{file} is {what}, so it is not replaced. Choose another name.")
     if not file.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {file}: there is no folder {file.parent}")
     partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
@@ -39,3 +49,20 @@ def _replace(file: Path, chunks: Iterable[bytes]) -> None:
         partial.replace(file)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _irreplaceable(file: Path) -> str | None:
+    """What the file is, if it is evidence or a key, which nothing could make again."""
+    if Segment(file.parent, file.name.removesuffix(COMPRESSED)).writer:
+        return "named as a segment of a log"
+    if not file.exists():
+        return None
+    if _BOOKKEEPING.fullmatch(file.name):
+        return "part of a log"
+    if file.parent == state_folder().resolve():
+        return "one of tracefence's keys"
+    if file.with_name("SHA256SUMS.sig").exists() and file.with_name("signer.pem").exists():
+        return "in a signed audit bundle"
+    with file.open("rb") as stream:
+        opening = stream.read(256).removeprefix(BOM_UTF8)
+    return next((what for what, sign in _OPENINGS.items() if re.match(sign, opening)), None)
