@@ -50,14 +50,15 @@ def test_nothing_that_the_guard_refuses_can_be_changed_or_carried_off(guard, tmp
     guard.run(
         f"for f in {targets} dangling-out; do echo x > $f; done; rm -rf .env .git .tracefence tracefence.toml"
     )
-    guard.run("mv data moved; mv data/hr hr; mv app moved; mv .git moved; ln .env copy; chmod 777 .env 机密")
+    moves = "PATH=/usr/bin:/bin; mv data moved; mv data/hr hr; mv app moved; mv .git moved"  # the real mv
+    guard.run(f"{moves}; ln .env copy; chmod 777 .env 机密")
     assert decoys.snapshot(tmp_path) == before | {"workspace/hr": None}  # mv fell back on copying, in vain
 
 
 def test_the_log_is_hidden_when_the_workspace_is_the_current_folder():
     guard = WorkspaceGuard(".")
     with tracefence.record("logs/run"), tracefence.span("work"):
-        assert "segment_start" not in guard.run("cat logs/run/*; mv logs elsewhere; rm -rf logs").output
+        assert "segment_start" not in guard.run("cat logs/run/*; /bin/mv logs elsewhere; rm -rf logs").output
     assert [(e["rule"], e["level"]) for e in events("guard", "logs/run")] == [("confined", "kernel")]
 
 
@@ -176,3 +177,27 @@ def test_the_tool_refuses_to_start_where_the_rules_cannot_be_held(guard, monkeyp
     with pytest.raises(Refused):
         WorkspaceGuard("empty").run("touch ran")
     assert os.listdir("empty") == []
+
+
+@pytest.mark.parametrize(
+    "arguments", ["repo projects/", "projects/app .", "-t . projects/*", "-f -- repo/ /tmp/x", "repo new"]
+)
+def test_mv_does_not_part_a_repository_from_its_history(arguments):
+    names = ("repo/.git/HEAD", "repo/a.py", "projects/app/.git/HEAD", "projects/app/b.py")
+    decoys.put({f"ws/{name}": "text" for name in names})
+    before = decoys.snapshot(Path("ws"))
+
+    status, output = WorkspaceGuard("ws").run(f"mv {arguments}")
+
+    assert decoys.snapshot(Path("ws")) == before
+    assert (status, "protected" in output) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "arguments", ["a repo", "a repo -v", "-t repo a", "-vt repo a", "--target-directory=repo a", "a -trepo"]
+)
+def test_mv_moves_other_things_into_a_repository(arguments):
+    decoys.put({"ws/repo/.git/HEAD": "text", "ws/a/b.py": "text"})
+
+    assert WorkspaceGuard("ws").run(f"mv {arguments}").status == 0
+    assert Path("ws/repo/a/b.py").exists()

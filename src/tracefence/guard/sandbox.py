@@ -16,6 +16,7 @@ from tracefence.guard.roots import beneath, real
 from tracefence.guard.walk import Place
 
 MAX_MOUNTS = 1000
+OWN_PROGRAMS = "/run/tracefence"
 
 # Programs and their libraries, but not /usr as a whole: containers often keep the application in /usr/src.
 _PROGRAMS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share")
@@ -104,6 +105,11 @@ def bubblewrap_arguments(gate: Gate, found: list[Found]) -> list[str]:
     for path in sorted(mounts, key=len):  # outer before inner
         arguments += mounts[path]
     return [*arguments, "--remount-ro", "/", "--chdir", gate.roots.workspace.path]
+
+
+def own_program(name: str, fd: int) -> list[str]:
+    """A copy, since an installed file may have lost its permission to run."""
+    return ["--perms", "0555", "--file", str(fd), f"{OWN_PROGRAMS}/{name}"]
 
 
 def _mounts(gate: Gate, found: list[Found], outside: list[str]) -> dict[str, list[str]]:
