@@ -12,8 +12,8 @@ from langchain_core.tools import tool
 
 import tracefence
 from tests.model_server import ModelServer, calls, says
-from tests.replay.agents import agent, answer, ran, recorded, saved
-from tests.support import ROOT, ai, call, cli, latest
+from tests.replay.agents import Policies, agent, answer, ran, recorded, saved
+from tests.support import ROOT, ai, ask, call, cli, latest
 from tracefence.replaying import ReplayError
 
 FORMAT_1 = ROOT / "tests/fixtures/recording-1.json"
@@ -149,3 +149,38 @@ def test_a_tool_that_returns_an_image_replays():
         trace, _ = recorded(lambda: answer(built))
     with tracefence.replay(trace):
         assert answer(built) == "A cat."
+
+
+@pytest.mark.parametrize("streams", [False, True])
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda reply: reply["tool_calls"][0].pop("name"), "name"),
+        (lambda reply: reply["tool_calls"][0].update(name=None), "tool_calls.0.name"),
+        (lambda reply: reply["tool_calls"][0].update(note="mine"), "note"),
+        (lambda reply: reply["tool_calls"][0].update(args="Oslo"), "tool_calls.0.args"),
+        (lambda reply: reply.update(tool_calls=["weather"]), "str"),
+        (lambda reply: reply.update(content=7), "content"),
+    ],
+)
+def test_a_reply_that_was_edited_out_of_shape_is_refused_with_the_cause(edit, cause, streams):
+    data = json.loads(FORMAT_1.read_bytes())
+    edit(data["calls"][0]["output"])
+    Path("run.json").write_text(json.dumps(data))
+
+    with (
+        pytest.raises(ReplayError, match=rf"run.json.* step 1 \(model call\).*{cause}"),
+        tracefence.replay("run.json"),
+    ):
+        list(agent().stream(ask(), stream_mode="messages" if streams else "values"))
+    assert ran == []
+
+
+def test_a_document_that_was_edited_out_of_shape_is_refused_with_the_cause():
+    path = saved(recorded(lambda: Policies().invoke("refund"))[0])
+    data = json.loads(path.read_bytes())
+    data["calls"][0]["output"][0]["metadata"] = "faults.md"
+    path.write_text(json.dumps(data))
+
+    with pytest.raises(ReplayError, match=r"run.json.*metadata"), tracefence.replay(path):
+        Policies().invoke("refund")

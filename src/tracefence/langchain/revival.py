@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
@@ -22,6 +23,7 @@ from langchain_core.outputs import (
     GenerationChunk,
 )
 from langchain_core.tools import BaseTool
+from pydantic import ValidationError
 
 from tracefence.events.codec import as_text
 from tracefence.events.messages import as_message, document_text, is_message
@@ -35,13 +37,16 @@ _PIECE = re.compile(r"\s*\S{1,16}|\s+")
 
 def chat_result(turn: Turn, call: Call) -> ChatResult:
     replies = [turn.output(), *deepcopy(call.details.get("alternatives", []))]
-    messages = [AIMessage(**_reply_fields(reply) | _about(call)) for reply in replies]
+    with _building(turn):
+        messages = [AIMessage(**_reply_fields(reply) | _about(call)) for reply in replies]
     return ChatResult(generations=[ChatGeneration(message=message) for message in messages])
 
 
 def chat_chunks(turn: Turn, call: Call) -> Iterator[ChatGenerationChunk]:
     """Word by word. A stream that failed or was closed gives what it gave, and then ends as it did."""
-    fields = _reply_fields(deepcopy(call.output))
+    with _building(turn):
+        fields = _reply_fields(deepcopy(call.output))
+        AIMessage(**fields | _about(call))  # it is stricter than a chunk
     if isinstance(fields["content"], str):
         yield from (
             ChatGenerationChunk(message=AIMessageChunk(content=p)) for p in _PIECE.findall(fields["content"])
@@ -65,7 +70,8 @@ def completion_chunks(turn: Turn, call: Call) -> Iterator[GenerationChunk]:
 
 def documents(turn: Turn) -> list[Document]:
     found = turn.output()
-    return [_document(each) for each in (found if isinstance(found, list) else [found])]
+    with _building(turn):
+        return [_document(each) for each in (found if isinstance(found, list) else [found])]
 
 
 def tool_result(turn: Turn, call: Call, tool: BaseTool, call_id: str | None, injected: Any) -> Any:
@@ -75,16 +81,31 @@ def tool_result(turn: Turn, call: Call, tool: BaseTool, call_id: str | None, inj
         return (output, None) if _has_artifact(tool) and not isinstance(output, tuple) else output
     if call.status == "interrupted":
         _interrupt(call)
-    if "command" in call.details:
-        output = _Reviver(turn, call, call_id, injected).commands(deepcopy(call.details["command"]))
-    elif call_id is None:
-        function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or type(tool)._run
-        output = as_returned(_with_documents(output), None if _has_artifact(tool) else function)
-    else:
-        artifact = _with_documents(deepcopy(call.details.get("artifact")))
-        status = "error" if call.status == "failure" else "success"
-        output = ToolMessage(output, artifact=artifact, tool_call_id=call_id, name=tool.name, status=status)
+    with _building(turn):
+        if "command" in call.details:
+            output = _Reviver(turn, call, call_id, injected).commands(deepcopy(call.details["command"]))
+        elif call_id is None:
+            function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or type(tool)._run
+            output = as_returned(_with_documents(output), None if _has_artifact(tool) else function)
+        else:
+            artifact = _with_documents(deepcopy(call.details.get("artifact")))
+            status = "error" if call.status == "failure" else "success"
+            output = ToolMessage(
+                output, artifact=artifact, tool_call_id=call_id, name=tool.name, status=status
+            )
     return (output, artifact) if _has_artifact(tool) else output
+
+
+@contextmanager
+def _building(turn: Turn) -> Iterator[None]:
+    """A recording may have been edited. The agent must not take that for a failure of the call."""
+    try:
+        yield
+    except ValidationError as error:
+        fault = error.errors()[0]
+        turn.refuse_answer(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}.")
+    except (TypeError, ValueError, LookupError, AttributeError) as error:
+        turn.refuse_answer(f"{type(error).__name__}: {error}")
 
 
 def _has_artifact(tool: BaseTool) -> bool:

@@ -119,6 +119,14 @@ class Turn:
         self._part(what, "", "", hint)
         self._stop()
 
+    def refuse_answer(self, cause: str) -> NoReturn:
+        """Its answer is not one that the framework can take, as after an edit by hand."""
+        assert self._index is not None
+        recording = self.player.recording
+        source = "The result given for" if self.is_replaced else f"In {recording.name}, the answer of"
+        self.player.fail(ReplayError(f"{source} {recording.describe(self._index)} cannot be used: {cause}"))
+        self._stop()
+
     def ended(self, error: str | None) -> None:
         """A guard or a schema may refuse a call before it is taken. It must have then too."""
         if self.call is None or self.taken or self.call.status not in ("success", "interrupted"):
