@@ -2,11 +2,14 @@ from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
 
 import tracefence
 from tests.analysis.runs import agent_run, findings, model_call, retrieval, tool_call
-from tests.support import Scripted, ai, ask, call, cli, cli_json, raw_log
+from tests.support import Scripted, ai, ask, call, cli, cli_json, latest, raw_log
 
 pytestmark = pytest.mark.usefixtures("recording")
 
@@ -318,3 +321,56 @@ def test_check_gates_by_severity():
     assert [row["findings"] for row in cli_json("ls", "--json")] == [0, 1]
     shown = cli("show", first.trace_id).stdout
     assert shown.index("repeated-call") < shown.index("Question")
+
+
+@tool
+def weather(city: str) -> str:
+    """The weather."""
+    return "sunny"
+
+
+THREAD = {"configurable": {"thread_id": "chat"}}
+
+
+def forecaster(cities, **options):
+    """It looks up one city in each turn."""
+    turns = [(ai("", call("weather", f"call_{n}", city=city)), "Done.") for n, city in enumerate(cities)]
+    model = Scripted(replies=[reply for turn in turns for reply in turn])
+    return create_agent(model, [weather], system_prompt="Be brief.", checkpointer=InMemorySaver(), **options)
+
+
+@pytest.mark.parametrize("node", ["model", "tools"])
+@pytest.mark.parametrize("edits", [False, True])
+def test_forks_from_one_checkpoint_do_not_repeat_each_other(node, edits):
+    agent = forecaster(["Oslo"])
+    agent.invoke(ask(), THREAD)
+    *_, fork = (state.config for state in agent.get_state_history(THREAD) if state.next == (node,))
+
+    for _ in range(3):
+        agent.invoke(None, agent.update_state(fork, {"messages": []}) if edits else fork)
+        assert (len(latest().calls), findings()) == (1, [])
+
+
+def test_a_question_that_is_asked_anew_from_a_checkpoint_repeats_only_its_own_branch():
+    agent = forecaster(["Bern", "Oslo", "Oslo", "Oslo"])
+    agent.invoke(ask(), THREAD)
+    fork = agent.get_state(THREAD).config
+
+    for wording in "abc":
+        agent.invoke(ask(wording), fork)
+        assert findings() == []
+    for _ in range(2):
+        agent.invoke(ask(), THREAD)
+    assert ["3 times with the same result over 3 turns" in each.message for each in findings()] == [True]
+
+
+@pytest.mark.parametrize("forks", [False, True])
+def test_an_approval_repeats_those_before_it_unless_it_forks_from_the_same_pause(forks):
+    agent = forecaster(["Oslo"] * 3, middleware=[HumanInTheLoopMiddleware({"weather": True})])
+    for turn in range(3):
+        if not (forks and turn):
+            agent.invoke(ask(), THREAD)
+            pause = agent.get_state(THREAD).config
+        agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), pause)
+
+    assert (len(latest().calls), summary()) == (1, [] if forks else [("repeated-call", "warning")])

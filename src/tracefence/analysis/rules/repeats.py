@@ -11,6 +11,7 @@ import msgspec
 
 from tracefence.analysis.case import Case
 from tracefence.analysis.findings import Found, Phrase, Severity, rule
+from tracefence.analysis.forks import left_behind_by
 from tracefence.analysis.rules.effects import is_write, may_change, moves_on, went_wrong
 from tracefence.analysis.rules.wording import called, say, times
 from tracefence.events.lines import ToolEnd
@@ -27,7 +28,8 @@ class Call(NamedTuple):
     span: Span
     request: tuple[Any, ...]  # who asked, which tool, and its arguments
     result: tuple[Any, ...]
-    tokens: int  # its share of the reply that asked for it
+    reply: Span | None  # that asked for it
+    tokens: int  # its share of that reply
 
 
 _calls_by_trace: WeakKeyDictionary[Trace, list[Call]] = WeakKeyDictionary()
@@ -52,7 +54,7 @@ def _calls(trace: Trace) -> list[Call]:
                 person = span.label("session_id"), span.label("user_id")  # a batch serves many
                 # A middleware's retries are one request of the model's, so the last stands for them.
                 key = (reply, end.tool_call_id, arguments) if reply and end.tool_call_id else span
-                calls[key] = Call(span, ((asker, *person), span.name, arguments), result, tokens)
+                calls[key] = Call(span, ((asker, *person), span.name, arguments), result, reply, tokens)
         _calls_by_trace[trace] = list(calls.values())
     return _calls_by_trace[trace]
 
@@ -71,7 +73,18 @@ def _conversation(case: Case) -> tuple[list[Call], int]:
     """The calls of this turn after those of earlier ones, and where this turn's begin."""
     own = _calls(case.trace)
     earlier = [call for trace in case.earlier for call in _calls(trace)] if own else []
+    if not {call.request for call in own}.isdisjoint(call.request for call in earlier):  # it reads prompts
+        earlier = _on_this_branch(case)
     return earlier + own, len(earlier)
+
+
+def _on_this_branch(case: Case) -> list[Call]:
+    """The calls of earlier turns, without those that a fork from a checkpoint has left behind."""
+    kept: list[Call] = []
+    for turn, following in pairwise([*case.earlier, case.trace]):
+        is_left = left_behind_by(following)
+        kept = [call for call in kept + _calls(turn) if not is_left(call.span, call.reply)]
+    return kept
 
 
 @rule(
