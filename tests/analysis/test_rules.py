@@ -1,10 +1,14 @@
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain_core.tools import tool
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
 import tracefence
@@ -374,3 +378,58 @@ def test_an_approval_repeats_those_before_it_unless_it_forks_from_the_same_pause
         agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), pause)
 
     assert (len(latest().calls), summary()) == (1, [] if forks else [("repeated-call", "warning")])
+
+
+def broken(error, **fields):
+    @tool
+    def primary(city: str) -> str:
+        """Fails."""
+        raise error
+
+    return primary.model_copy(update=fields)
+
+
+DOWN = broken(ConnectionError("down"))
+
+
+@pytest.mark.parametrize(
+    ("runnable", "expected"),
+    [
+        (DOWN.with_fallbacks([weather]), [("tool-error", "info")]),
+        (DOWN.with_fallbacks([RunnableLambda(str)]), [("tool-error", "info")]),
+        ((DOWN | str.upper).with_fallbacks([weather]), [("tool-error", "info")]),
+        (broken(OSError()).with_fallbacks([DOWN, weather]), [("tool-error", "info")] * 2),
+        (broken(TimeoutError()).with_fallbacks([weather]), [("timeout", "info")]),
+        (
+            tool("zip", description="Z.")(lambda code: "").with_fallbacks([weather]),
+            [("invalid-arguments", "info")],
+        ),
+        (DOWN.with_fallbacks([broken(OSError())]), [("tool-error", "error")] * 2),
+    ],
+)
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_tool_failure_is_only_info_if_a_fallback_made_up_for_it(runnable, expected, nested):
+    with suppress(ConnectionError):
+        (RunnableLambda(dict) | runnable if nested else runnable).invoke({"city": "Oslo"})
+
+    assert [found for found in summary() if found[0] != "run-error"] == expected
+
+
+def calling(runnable):
+    return lambda state, config: {"messages": [runnable.invoke(state["messages"][-1].tool_calls[0], config)]}
+
+
+@pytest.mark.parametrize(
+    ("node", "severity"),
+    [
+        (calling(DOWN.with_fallbacks([weather])), "info"),
+        (calling(broken(ToolException("no"), handle_tool_error=True).with_fallbacks([weather])), "error"),
+        (ToolNode([DOWN]).with_fallbacks([RunnableLambda(lambda state: ask("Fix your mistake."))]), "error"),
+    ],
+)
+def test_a_models_call_is_made_up_for_by_the_tools_fallback_and_not_by_an_error_message(node, severity):
+    model = Scripted(replies=[ai("", call("primary", city="Oslo"))])
+    graph = StateGraph(MessagesState).add_node("think", lambda state: {"messages": [model.invoke("q")]})
+    graph.add_node("tools", node).add_edge(START, "think").add_edge("think", "tools").compile().invoke(ask())
+
+    assert [finding.severity for finding in findings("tool-error")] == [severity]

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
+from itertools import filterfalse
 
 from tracefence.analysis.case import Case
+from tracefence.analysis.fallbacks import Fallbacks
 from tracefence.analysis.findings import Found, Phrase, rule
 from tracefence.analysis.rules.wording import called, followed, grouped, say
 from tracefence.events.lines import AgentFinish, GuardDecision, ToolLateEnd
@@ -49,7 +51,7 @@ def invalid_arguments(case: Case) -> Iterator[Found]:
         error = one_line(faults or span.error, 160)
         return say("{call} has arguments that the tool cannot take: {error}", call=called(span), error=error)
 
-    return grouped(_failed_in(case, "intent", "parameters"), describe)
+    return _graded(_failed_in(case, "intent", "parameters"), describe, Fallbacks(case.trace).made_up_for)
 
 
 @rule("tool-error", "error", "See the arguments and the traceback with `show --step`.")
@@ -65,6 +67,7 @@ def _got_over(case: Case) -> Callable[[Span], bool]:
     # A middleware's retry has the same call id, and the model never sees the failures before it.
     calls = [*case.tools, *case.retrievers]
     succeeded = {_request(span): span.start_ts for span in calls if span.status == "success"}
+    fell_back = Fallbacks(case.trace).made_up_for
     gave_up = _NO_MODEL.match(case.trace.answer or "")
     left_without_model = {
         event.span_id
@@ -79,7 +82,8 @@ def _got_over(case: Case) -> Callable[[Span], bool]:
             # If it brought a tool down, the question is whether that call was made up for.
             ends = (s for s in span.ancestors() if s.status == "success" or s.kind in ("tool", "retriever"))
             return (end := next(ends, None)) is not None and (end.status == "success" or got_over(end))
-        return (request := _request(span)) is not None and succeeded.get(request, "") >= span.start_ts
+        was_retried = (request := _request(span)) is not None and succeeded.get(request, "") >= span.start_ts
+        return was_retried or fell_back(span)
 
     return got_over
 
@@ -114,9 +118,16 @@ def _failures(
             return say("{call} failed, and the run got over it: {error}", **values)
         return say("{call} failed: {error}", **values)
 
-    for found in grouped(spans, describe):
-        assert not isinstance(found.spans, Span)
-        yield found._replace(severity="info") if recovered(found.spans[0]) else found
+    return _graded(spans, describe, recovered)
+
+
+def _graded(
+    spans: list[Span], describe: Callable[[Span], Phrase | None], recovered: Callable[[Span], bool]
+) -> Iterator[Found]:
+    """What the run got over is only `info`."""
+    yield from grouped(filterfalse(recovered, spans), describe)
+    for found in grouped(filter(recovered, spans), describe):
+        yield found._replace(severity="info")
 
 
 def _request(span: Span) -> tuple[str | None, str] | None:
@@ -141,12 +152,8 @@ def timeout(case: Case) -> Iterator[Found]:
         time = duration(float(f"{span.duration_ms:.2g}"))  # rounded, so that like timeouts are one finding
         return followed(say("{call} timed out after {time}.", call=called(span), time=time), sequel)
 
-    if not (late := [span for span in case.stopped if span.status == "timeout"]):
-        return
-    got_over = _got_over(case)
-    yield from grouped((span for span in late if not got_over(span)), describe)
-    for found in grouped(filter(got_over, late), describe):
-        yield found._replace(severity="info")
+    if late := [span for span in case.stopped if span.status == "timeout"]:
+        yield from _graded(late, describe, _got_over(case))
 
 
 @rule(
