@@ -433,3 +433,51 @@ def test_a_models_call_is_made_up_for_by_the_tools_fallback_and_not_by_an_error_
     graph.add_node("tools", node).add_edge(START, "think").add_edge("think", "tools").compile().invoke(ask())
 
     assert [finding.severity for finding in findings("tool-error")] == [severity]
+
+
+OFFERED = [{"type": "function", "function": {"name": "weather", "parameters": {}}}]
+
+
+def ask_in_a_span(name):
+    with tracefence.span("chat", "llm", input="q", tools=OFFERED) as step:
+        step.output = {"role": "assistant", "tool_calls": [{"function": {"name": name, "arguments": "{}"}}]}
+
+
+def ask_anthropic(name):
+    @tracefence.trace(kind="llm")
+    def chat(messages, tools):
+        content = [{"type": "tool_use", "id": "a", "name": name, "input": {}}]
+        return {"role": "assistant", "content": content, "stop_reason": "tool_use", "usage": {}}
+
+    chat("q", [{"name": "weather", "input_schema": {}}])
+
+
+def ask_langchain(name):
+    Scripted(replies=[ai("", call(name))]).bind_tools([weather]).invoke("q")
+
+
+@pytest.mark.parametrize("ask_for", [ask_in_a_span, ask_anthropic, ask_langchain])
+@pytest.mark.parametrize(
+    "then",
+    [
+        lambda: None,
+        lambda: tool_call("wether", "Error: no such tool"),
+        lambda: tracefence.ToolRegistry().invoke("wether"),
+    ],
+)
+def test_a_loop_of_ones_own_is_told_once_of_a_tool_that_was_not_offered(ask_for, then):
+    with tracefence.span("loop"):
+        ask_for("weather")
+        ask_for("wether")
+        then()
+
+    (finding,) = findings("unknown-tool")
+    assert finding.message.startswith("The model called wether, which does not exist.")
+
+
+def test_a_tool_that_ran_exists_though_it_was_not_offered():
+    with tracefence.span("loop"):
+        ask_in_a_span("forecast")
+        tool_call("forecast")
+
+    assert findings() == []

@@ -31,6 +31,10 @@ def grouped(spans: Iterable[Span], describe: Callable[[Span], Phrase | None]) ->
     for span in spans:
         if message := describe(span):
             groups.setdefault(message, []).append(span)
+    return counted(groups)
+
+
+def counted(groups: dict[Phrase, list[Span]]) -> Iterator[Found]:
     for message, alike in groups.items():
-        counted = say("{message} ({times})", message=message, times=times(len(alike)))
-        yield Found(counted if len(alike) > 1 else message, alike)
+        with_count = say("{message} ({times})", message=message, times=times(len(alike)))
+        yield Found(with_count if len(alike) > 1 else message, alike)
