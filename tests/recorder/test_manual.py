@@ -1,6 +1,8 @@
 import asyncio
 import contextvars
+import functools
 import gc
+import math
 import os
 import time
 import uuid
@@ -435,3 +437,17 @@ def test_the_error_in_a_response_is_kept(recording):
         step.output = {"object": "response", "output": [], "usage": None, "error": {"code": "server_error"}}
 
     assert latest().step(1).value("response_metadata") == {"error": {"code": "server_error"}}
+
+
+@pytest.mark.parametrize(("builtin", "result"), [(max, 5), (math.log, math.log(2, 5)), (pow, 32)])
+def test_a_builtin_can_be_traced(recording, builtin, result):
+    assert tracefence.trace(builtin, kind="tool")(2, 5) == result
+    assert (latest().name, latest().roots[0].output) == (builtin.__name__, result)
+
+
+def test_a_cached_function_keeps_its_methods(recording):
+    traced = tracefence.trace(functools.lru_cache(lambda n: n))
+
+    assert (traced(1), traced(1), traced.cache_info().hits) == (1, 1, 1)
+    traced.cache_clear()
+    assert traced.cache_info().currsize == 0

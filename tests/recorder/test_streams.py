@@ -117,3 +117,13 @@ def test_a_completion_keeps_what_each_of_its_chunks_added(recording):
 
     message = response["choices"][0]["message"]
     assert (len(message["tool_calls"]), len(message["content"]), response["citations"]) == (2, 2, ["c"])
+
+
+@pytest.mark.parametrize("contents", [[[], "Hel", "lo"], ["", [], "Hel", [], "lo"], [[], [], "Hello", []]])
+def test_a_chunk_with_no_blocks_takes_no_text_with_it(recording, contents):
+    @tracefence.trace(kind="llm")
+    def stream():
+        yield from map(AIMessageChunk, contents)
+
+    assert [chunk.content for chunk in stream()] == contents
+    assert latest().answer == "Hello"

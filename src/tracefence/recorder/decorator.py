@@ -64,7 +64,7 @@ def trace(name: Any = None, *, kind: Kind = "chain", **details: Any) -> Any:
             raise TypeError("@trace takes a function. Put it on a class's methods, or below @property.")
         function_name = getattr(function, "__name__", type(function).__name__)
         label = name or function_name
-        signature = inspect.signature(function)
+        signature = _signature(function)
 
         def make_span(args: tuple[Any, ...], kwargs: dict[str, Any]) -> span:
             here = current_span() if kind == "tool" else None
@@ -72,6 +72,8 @@ def trace(name: Any = None, *, kind: Kind = "chain", **details: Any) -> Any:
                 return _Unrecorded(label)  # `@tool` stands above this function, and has the call's span
             call = _Call(label, kind, input=_arguments(signature, args, kwargs), **details)
             call.function_name = function_name
+            if kind == "llm" and call.tools is None:
+                call.tools = _definitions(call.input.get("tools"))
             return call
 
         if inspect.isasyncgenfunction(function):
@@ -80,9 +82,26 @@ def trace(name: Any = None, *, kind: Kind = "chain", **details: Any) -> Any:
             wrap = _generator
         else:
             wrap = _coroutine if inspect.iscoroutinefunction(function) else _function
-        return functools.wraps(function)(wrap(function, make_span))
+        traced = functools.wraps(function)(wrap(function, make_span))
+        vars(traced).update(_methods(function))
+        return traced
 
     return decorate
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except ValueError:  # many builtins have none
+        return inspect.signature(lambda *args, **kwargs: None)
+
+
+def _methods(function: Callable[..., Any]) -> dict[str, Any]:
+    """Those of a callable object, such as `cache_clear`. `functools.wraps` copies only its `__dict__`."""
+    members = inspect.getmembers_static(
+        type(function), lambda member: callable(member) and inspect.isroutine(member)
+    )
+    return {name: getattr(function, name) for name, _ in members if not name.startswith("_")}
 
 
 def _arguments(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -99,6 +118,11 @@ def _arguments(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict
         if parameter.kind is parameter.VAR_KEYWORD:
             arguments |= arguments.pop(name)
     return arguments
+
+
+def _definitions(tools: Any) -> list[Any] | None:
+    """Only those as a provider takes them: the names of functions and other objects are not recorded."""
+    return tools if type(tools) is list and all(type(tool) is dict for tool in tools) else None
 
 
 def _function(function: Callable[..., Any], make_span: SpanMaker) -> Callable[..., Any]:

@@ -22,11 +22,16 @@ def assembled(items: list[Any]) -> Any:
     whole: list[Any] = []
     ended = accumulate((fields_of(item).get("chunk_position") == "last" for item in items), initial=0)
     for (are_chunks, _), run in groupby(items, lambda item: (_is_message_chunk(item), next(ended))):
-        first, *rest = run
+        first, *rest = map(_addable, run)
         whole += [first + rest] if are_chunks and rest else [first, *rest]
     for key in _TOKEN_KEYS:
         _join_tokens([item for item in whole if type(item) is dict and isinstance(item.get(key), str)], key)
     return whole[0] if len(whole) == 1 and _is_message_chunk(whole[0]) else whole
+
+
+def _addable(item: Any) -> Any:
+    """LangChain drops the text that is added to an empty list of blocks."""
+    return item.model_copy(update={"content": ""}) if _is_message_chunk(item) and item.content == [] else item
 
 
 def _by_task(pairs: list[tuple[Any, Any]]) -> list[Any]:
