@@ -1,5 +1,6 @@
 import asyncio
 import threading
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -231,3 +232,62 @@ def test_a_langchain_tool_in_the_registry_has_one_record_and_keeps_its_children(
     assert "- summarise(text: string, words: integer = 3): Asks a model." in registry.prompt()
     assert registry.to_langchain()[0].invoke({"text": "long"}) == ["short", 3]
     assert len(events("tool_end")) == 5
+
+
+def total(scale: int, *numbers: int) -> int:
+    return scale * sum(numbers)
+
+
+def power(base: int = 2, exponent: int = 2, /) -> int:
+    return base**exponent
+
+
+def fetch(key: str, city: "str", days: int = 1) -> str:
+    """Fetch a forecast.
+
+    Args:
+        key: Ours.
+        city: Where.
+        days: How many.
+    """
+    return f"{key} {city} {days}"
+
+
+async def fetch_async(key: str, city: str) -> str:
+    return fetch(key, city)
+
+
+class Doubler:
+    def __call__(self, n: int) -> int:
+        return 2 * n
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "result", "offered"),
+    [
+        (total, {"scale": 2, "numbers": [1, 2]}, 6, "scale numbers"),
+        (total, {"scale": 2}, 0, "scale numbers"),
+        (lambda *args: len(args), {"args": [1, 2]}, 2, "args"),
+        (power, {"base": 3}, 9, "base exponent"),
+        (power, {"exponent": 5}, 32, "base exponent"),
+        (partial(fetch, "k"), {"city": "Oslo"}, "k Oslo 1", "city days"),
+        (partial(fetch, key="k"), {"city": "Oslo", "days": "2"}, "k Oslo 2", "city days"),
+        (partial(fetch_async, key="k"), {"city": "Oslo"}, "k Oslo 1", "city"),
+        (Doubler(), {"n": 2}, 4, "n"),
+    ],
+)
+def test_any_callable_runs_the_same_as_a_langchain_tool(function, arguments, result, offered):
+    registry = ToolRegistry()
+    registry.register(function, name="work", sensitive=[])
+    (converted,) = registry.to_langchain()
+
+    assert list(converted.args) == offered.split()
+    assert converted.invoke(arguments) == registry.invoke("work", arguments).output == result
+
+
+def test_the_paths_in_star_args_are_checked():
+    registry = ToolRegistry(WorkspaceGuard("ws"))
+    registry.register(lambda *paths: len(paths), name="read_all", sensitive=[])
+
+    results = [registry.invoke("read_all", {"paths": paths}) for paths in (["a"], ["a", "../b"], "ab")]
+    assert [result.status for result in results] == ["success", "denied", "failure"]

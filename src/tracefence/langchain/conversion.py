@@ -1,7 +1,6 @@
 """Between LangChain's tools and those of a registry or a guard. `tracefence.tools.bridge` loads this."""
 
 import asyncio
-import functools
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +21,7 @@ from tracefence.langchain.fenced_tool import (
     with_path_checks,
 )
 from tracefence.langchain.runs import OpenRun, open_runs
+from tracefence.langchain.signatures import described_as
 from tracefence.langchain.tool_calls import failed_phase
 from tracefence.recorder.current import current_span
 from tracefence.tools.calls import failing_in
@@ -84,6 +84,8 @@ def from_langchain(tool: BaseTool, name: str | None, gate: Gate | None, paths: A
 
 
 def _structured(entry: RegisteredTool) -> BaseTool:
+    like_the_tool = described_as(entry.function)
+
     def bound(arguments: dict[str, Any]) -> Any:
         span = current_span()
         if span is None:
@@ -91,20 +93,20 @@ def _structured(entry: RegisteredTool) -> BaseTool:
         with failing_in(span.outcome, "parameters"):
             return entry.bind(arguments)
 
-    @functools.wraps(entry.function)
+    @like_the_tool
     def call(**arguments: Any) -> Any:
         args, kwargs = bound(arguments)
         return entry.function(*args, **kwargs)
 
-    @functools.wraps(entry.function)
+    @like_the_tool
     async def call_async(**arguments: Any) -> Any:
         return await call(**arguments)
 
-    @functools.wraps(entry.function)
+    @like_the_tool
     def call_and_wait(**arguments: Any) -> Any:
         return asyncio.run(Deadline(entry.name, time_limit.get()).cancel_when_over(call_async(**arguments)))
 
-    documented = "\nArgs:" in (inspect.getdoc(entry.function) or "")
+    documented = "\nArgs:" in (inspect.getdoc(call) or "")
     return StructuredTool.from_function(
         func=call_and_wait if entry.is_async else call,
         coroutine=call_async if entry.is_async else None,

@@ -41,13 +41,12 @@ def from_function(function: Any, name: str | None, gate: Gate | None, paths: Any
     if not name or name == "<lambda>":
         raise ValueError(f"{function!r} has no name of its own. Pass name=.")
     signature = inspect.signature(function).replace(return_annotation=inspect.Signature.empty)
-    by_position = [p.name for p in signature.parameters.values() if p.kind is p.POSITIONAL_ONLY]
     check = argument_checker(gate, function, name, paths) if gate else None
 
     def bind(arguments: dict[str, Any]) -> Bound:
         kwargs = dict(arguments)
-        args = tuple(kwargs.pop(key) for key in by_position if key in kwargs)
         try:
+            args = _take_positional(signature, kwargs)
             signature.bind(*args, **kwargs)
         except TypeError as error:
             unknown = next((str(key) for key in kwargs if key not in signature.parameters), "")
@@ -63,6 +62,21 @@ def from_function(function: Any, name: str | None, gate: Gate | None, paths: Any
         function=function,
         bind=bind,
     )
+
+
+def _take_positional(signature: inspect.Signature, arguments: dict[str, Any]) -> tuple[Any, ...]:
+    """Removes those that cannot be passed by name. `*args` is given as a list, under its name."""
+    parameters = signature.parameters.values()
+    star = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "")
+    rest = arguments.pop(star, None) if star else None
+    if not isinstance(rest, list | tuple | None):
+        raise TypeError(f"{star!r} must be a list")
+    leading = [
+        p for p in parameters if p.kind is p.POSITIONAL_ONLY or (rest and p.kind is p.POSITIONAL_OR_KEYWORD)
+    ]
+    if missing := [p.name for p in leading if p.name not in arguments and p.default is p.empty]:
+        raise TypeError(f"missing a required argument: {missing[0]!r}")
+    return (*(arguments.pop(p.name, p.default) for p in leading), *(rest or ()))
 
 
 def checked_sensitive(name: str, fields: Iterable[str], arguments: Iterable[str]) -> tuple[str, ...]:
