@@ -222,6 +222,40 @@ def test_run_records_a_script_and_passes_on_its_arguments_and_status(target, tmp
     assert [trace.name for trace in tracefence.open_log(tmp_path / "log").traces()] == ["main", "worker"]
 
 
+SHADOWING = """
+import multiprocessing, os, click, click.core
+from tracefence import span
+
+def work():
+    with span("work"):
+        print(click.core.MINE, hasattr(os, "MINE"), flush=True)
+
+if __name__ == "__main__":
+    worker = multiprocessing.get_context("spawn").Process(target=work)
+    worker.start()
+    worker.join()
+    work()
+"""
+
+
+@pytest.mark.parametrize("target", [["app/agent.py"], ["app"], ["-m", "agent"]])
+def test_run_gives_a_script_its_own_modules_as_python_does(target, tmp_path, monkeypatch):
+    Path("app/click").mkdir(parents=True)
+    Path("app/msgspec").mkdir()  # a folder of data, which hides nothing
+    for name in ("click/__init__", "click/core", "os"):
+        Path(f"app/{name}.py").write_text("MINE = 'mine'")
+    Path("app/agent.py").write_text(SHADOWING)
+    Path("app/__main__.py").write_text("import agent; agent.work(); agent.work()")
+    monkeypatch.chdir("app" if "-m" in target else ".")
+    Path(tmp_path, "entry.py").write_text("from tracefence.cli.main import main\nmain()")  # as installed
+
+    arguments = [sys.executable, tmp_path / "entry.py", "run", "--dir", tmp_path / "log", *target]
+    result = subprocess.run(arguments, capture_output=True, text=True, timeout=120)
+
+    assert (result.returncode, result.stdout, result.stderr) == (0, "mine False\n" * 2, "")
+    assert [trace.name for trace in tracefence.open_log(tmp_path / "log").traces()] == ["work"] * 2
+
+
 def test_run_prints_a_scripts_error_as_python_does():
     Path("bad.py").write_text("open('missing')")
     plain = subprocess.run([sys.executable, "bad.py"], capture_output=True, text=True)

@@ -1,30 +1,19 @@
 import atexit
-import multiprocessing
 import os
-from pathlib import Path
 
 import click
 
-from tracefence.api import Recording, record
+from tracefence.api import Recording
 from tracefence.cli.options import dir_option
 from tracefence.cli.screen import complain
 from tracefence.cli.script import SCRIPT_ARGUMENTS, run_script
+from tracefence.cli.workers import record_with_workers
 from tracefence.store.segments import segment_files
 
 NOTHING_RECORDED = (
     "Nothing was recorded in {}. LangChain and LangGraph runs are recorded by themselves; "
     "for other code, use `@tracefence.trace` or `tracefence.otel`."
 )
-
-
-class _RecordsWhenUnpickled:
-    """A spawned worker gets its parent's config by pickle. It would have run a `record()` in the script."""
-
-    def __init__(self, folder: str | Path | None) -> None:
-        self.recording = record(folder)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return _RecordsWhenUnpickled, (self.recording.dir,)
 
 
 @click.command(context_settings=SCRIPT_ARGUMENTS)
@@ -39,11 +28,10 @@ def run(folder: str | None, is_module: bool, script: str, arguments: tuple[str, 
     """
     if folder:
         os.environ["TRACEFENCE_DIR"] = os.path.abspath(folder)  # for a script that calls `record()` itself
-    config = multiprocessing.current_process()._config  # type: ignore[attr-defined]
-    config["tracefence"] = spawned = _RecordsWhenUnpickled(folder)
+    recording = record_with_workers(folder)
     status = run_script(script, arguments, is_module=is_module)
     if not status:
-        atexit.register(_say_if_empty, spawned.recording)  # once the script's own threads have ended
+        atexit.register(_say_if_empty, recording)  # once the script's own threads have ended
     raise SystemExit(status)
 
 

@@ -6,6 +6,7 @@ import os
 import runpy
 import sys
 from collections.abc import Sequence
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 
@@ -17,7 +18,9 @@ SCRIPT_ARGUMENTS = {"allow_interspersed_args": False}
 def run_script(script: str, arguments: Sequence[str], *, is_module: bool) -> int | str | None:
     """Returns what to exit with. An exception is printed as Python prints it, without our own frames."""
     sys.argv = [script, *arguments]
-    sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(script))
+    home = script if os.path.isdir(script) else os.path.dirname(os.path.realpath(script))
+    sys.path[0] = os.getcwd() if is_module else home
+    _forget_modules_hidden_by(sys.path[0])
     if is_module and not importlib.util.find_spec(script.partition(".")[0] or "_"):
         raise TracefenceError(f"There is no module {script!r} in this folder or this environment.")
     if not is_module and not os.path.exists(script):
@@ -28,7 +31,6 @@ def run_script(script: str, arguments: Sequence[str], *, is_module: bool) -> int
     vars(main)["__builtins__"] = builtins  # `exec` would put in its dict
     try:
         if is_module or os.path.isdir(script):
-            sys.path[0] = sys.path[0] if is_module else script
             runpy._run_module_as_main(script if is_module else "__main__", is_module)  # type: ignore[attr-defined]
         else:
             main.__file__ = os.path.join(os.getcwd(), script)
@@ -42,3 +44,16 @@ def run_script(script: str, arguments: Sequence[str], *, is_module: bool) -> int
         sys.excepthook(type(error), error.with_traceback(frames), frames)
         return 130 if isinstance(error, KeyboardInterrupt) else 1
     return 0
+
+
+def _forget_modules_hidden_by(folder: str) -> None:
+    """Under `python`, the script's own click.py would win. Code that has imported ours keeps it."""
+    loaded = list(sys.modules)
+    at_startup = loaded[: loaded.index("site") + 1] if "site" in loaded else []
+    for top in {name.partition(".")[0] for name in loaded} - {*at_startup, "__main__", "tracefence"}:
+        own = PathFinder.find_spec(top, [folder])
+        origin = getattr(getattr(sys.modules.get(top), "__spec__", None), "origin", None)
+        if own and own.origin and origin not in (own.origin, "built-in", "frozen"):
+            for name in loaded:
+                if name.partition(".")[0] == top:
+                    del sys.modules[name]
