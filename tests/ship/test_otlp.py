@@ -197,12 +197,34 @@ def test_a_refused_batch_is_not_retried_but_can_be_resent(serve, status):
     assert first.body == second.body
 
 
-@pytest.mark.parametrize("statuses", [(500, 500), (400, 429)])
+@pytest.mark.parametrize("statuses", [(500, 500, 500), (400, 429), (400, 400, 503)])
 def test_a_receiver_that_fails_whatever_it_is_sent_is_waited_for(serve, statuses):
     record_runs()
     answers = [(status, b"") for status in (200, *reversed(statuses))]
     cli("ship", "--otlp", serve(lambda request: answers.pop()).url)
     assert answers == []
+
+
+@pytest.mark.parametrize(("to_bad", "to_empty"), [(400, 400), (500, 400), (500, 500), (400, 422)])
+def test_a_bad_batch_is_set_aside_though_the_receiver_refuses_an_empty_request_too(serve, to_bad, to_empty):
+    taken = []
+
+    def answer(request):
+        sent = ExportTraceServiceRequest.FromString(request.body).resource_spans
+        names = [span.name for resource in sent for span in resource.scope_spans[0].spans]
+        if not names or "bad" in str(names):
+            return to_bad if names else to_empty, b""
+        taken.extend(names)
+        return 200, b""
+
+    with tracefence.record(), span("bad"):
+        pass
+    with tracefence.record(), span("good"):
+        pass
+    Path("tracefence.toml").write_text("[shipping]\nbatch_records = 1")
+
+    assert "refused 1 record" in cli("ship", "--otlp", serve(answer).url, status=1).stderr
+    assert "good" in taken[-1]
 
 
 def test_a_receiver_that_takes_no_json_has_the_protocol_named(serve, monkeypatch):

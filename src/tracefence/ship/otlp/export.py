@@ -2,7 +2,9 @@
 
 import base64
 import gzip
-from collections.abc import Callable, Iterable, Sequence
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from google.protobuf import json_format  # type: ignore[import-untyped]
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
@@ -49,7 +51,7 @@ class OtlpDestination:
         return []
 
     def post(self, records: Sequence[Record]) -> list[Refusal]:
-        reply = self._send(_merged(records))
+        reply = self._send(request := _merged(records))
         if reply.status < 300:
             self._read_success(reply.body)
             self._has_taken_spans = True
@@ -60,7 +62,7 @@ class OtlpDestination:
             raise Unavailable(f"{self.url} {answer}", reply.retry_after)
         if reply.status == 413:
             raise TooLarge
-        if (reply.status == 400 or reply.status >= 500) and self._takes_other_requests(reply):
+        if (reply.status == 400 or reply.status >= 500) and self._takes_other_requests(request, reply):
             return [Refusal(record, f"the receiver {answer}") for record in records]
         if reply.status >= 500:
             raise Unavailable(f"{self.url} {answer}", reply.retry_after)
@@ -73,15 +75,16 @@ class OtlpDestination:
     def close(self) -> None:
         self._server.close()
 
-    def _takes_other_requests(self, refusal: Reply) -> bool:
-        """Only then are the spans to blame. Some receivers refuse an empty body, so the trial has one."""
+    def _takes_other_requests(self, refused: ExportTraceServiceRequest, refusal: Reply) -> bool:
+        """Only then are the spans to blame."""
         if self._has_taken_spans and refusal.status == 400:
             return True
-        trial = ExportTraceServiceRequest()
-        trial.resource_spans.add().scope_spans.add()
-        if (reply := self._send(trial)).status in _RETRYABLE:
-            raise Unavailable(f"{self.url} answered {reply.status}", reply.retry_after)
-        return reply.status < 300
+        for trial in _trials(refused):
+            if (reply := self._send(trial)).status in _RETRYABLE:
+                raise Unavailable(f"{self.url} answered {reply.status}", reply.retry_after)
+            if reply.status < 300:
+                return True
+        return False
 
     def _send(self, request: ExportTraceServiceRequest) -> Reply:
         body = _as_json(request) if self._exporting.as_json else request.SerializeToString()
@@ -108,6 +111,18 @@ class OtlpDestination:
             self.rejected += count
             said = self._server.quote(response.partial_success.error_message)
             self._report(f"{self.url} rejected {plural(count, 'span')} for good: {said}.")
+
+
+def _trials(refused: ExportTraceServiceRequest) -> Iterator[ExportTraceServiceRequest]:
+    """First one that leaves nothing in the backend, though it has a body. Some receivers insist on a span."""
+    trial = ExportTraceServiceRequest()
+    scope = trial.resource_spans.add().scope_spans.add()
+    yield trial
+    trial.resource_spans[0].resource.CopyFrom(refused.resource_spans[0].resource)
+    now = time.time_ns()
+    ids = {"trace_id": os.urandom(16), "span_id": os.urandom(8)}
+    scope.spans.add(**ids, name="tracefence.probe", start_time_unix_nano=now, end_time_unix_nano=now)
+    yield trial
 
 
 def _merged(records: Sequence[Record]) -> ExportTraceServiceRequest:
