@@ -194,8 +194,8 @@ class PathArguments:
             with gate.place(text, write, folder=access == "list") as place:
                 if access != "list":
                     self._judge_folder(place, text, write)
-                if place.status() is None and (wildcard := _WILDCARD.search(text)):
-                    self._judge_matches(text, wildcard.start(), access)
+                if place.status() is None and (wildcard := _WILDCARD.search(gate.roots.text_of(text))):
+                    self._judge_matches(wildcard.string, wildcard.start(), access)
         except Refused:
             raise
         except OSError as error:

@@ -58,8 +58,8 @@ class Roots:
     def text_of(self, path: object) -> str:
         """`path` as a string, once it is known to be one that could lie in a root."""
         try:
-            text = os.fsdecode(path)  # type: ignore[arg-type]
-            os.fsencode(text)
+            # By way of its bytes, since surrogates can spell any name in a way that no pattern matches.
+            text = os.fsdecode(os.fsencode(path))  # type: ignore[arg-type]
         except (TypeError, UnicodeError):
             raise _BAD.refuse(ascii(path)) from None
         if "\0" in text or len(text) > MAX_PATH:
