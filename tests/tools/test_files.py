@@ -1,4 +1,5 @@
 import hashlib
+import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -235,3 +236,56 @@ def test_the_registrys_file_tools_read_false_as_false(registry):
     assert "not empty" in registry.invoke("delete", {"path": "a", "recursive": "false"}).error
     assert registry.invoke("read_file", {"path": "a/b.txt", "offset": "2"}).output == "two\n"
     assert "content: Expected `str`" in registry.invoke("write_file", {"path": "c", "content": {}}).error
+
+
+def test_a_file_with_a_gbk_name_is_used_by_the_name_that_is_listed(tools):
+    folder = os.fsdecode("资料".encode("gbk"))
+    decoys.put({f"{folder}/{os.fsdecode('报告.txt'.encode('gbk'))}": "old", "other": "text"})
+    listed_folder, listed = tools.glob("**/*.txt").partition("/")[0], tools.glob("**/*.txt")
+
+    assert tools.read_file(listed) == "old"
+    said = [
+        tools.write_file(listed, "new"),
+        tools.edit_file(listed, "new", "newer"),
+        tools.copy(listed, "copy"),
+        tools.move("other", listed_folder),
+        tools.delete(f"{listed_folder}/other"),
+    ]
+    assert "".join(said).isascii()
+    assert (tools.glob(listed), tools.list_files(listed_folder)) == (listed, f"{listed} (5 B)")
+    assert tools.grep("newer", listed_folder, include=listed) == f"{listed}:1: newer"
+    assert (Path("copy").read_text(), len(os.listdir(folder))) == ("newer", 1)
+
+
+def test_a_denied_name_stays_denied_when_it_is_spelled_as_bytes():
+    decoys.put({"机密/a.txt": "DECOY"})
+    guard = WorkspaceGuard(".", deny=["机密/"])
+    as_bytes = "机密/a.txt".encode().decode("ascii", "surrogateescape")
+
+    for attempt in (guard.open, guard.check, guard.delete, FileTools(guard).read_file):
+        with pytest.raises(PermissionError, match="denied pattern"):
+            attempt(as_bytes)
+    with pytest.raises(PermissionError, match="denied pattern"):
+        FileTools(guard).read_file(ascii(as_bytes)[1:-1])
+    with pytest.raises(PermissionError, match="denied pattern"):
+        guard(lambda path: path)(as_bytes[:3] + "*/a.txt")
+
+
+def test_a_bad_byte_hides_nothing_else_and_outlasts_an_edit(tools):
+    decoys.put({"a.log": "第一行\n".encode() + b"caf\xe9\nlast\n"})
+
+    assert tools.read_file("a.log", limit=1).endswith("offset=2.]")
+    assert tools.read_file("a.log").startswith("第一行\ncaf\ufffd\nlast\n[Bytes that are not UTF-8")
+    assert tools.grep("caf|last").startswith("a.log:2: caf\ufffd\na.log:3: last\n[Not all UTF-8")
+    tools.edit_file("a.log", "last", "末")
+    assert Path("a.log").read_bytes() == "第一行\n".encode() + b"caf\xe9\n" + "末\n".encode()
+
+
+def test_an_edit_does_not_mix_utf8_into_code_with_gbk_comments(tools):
+    code = "limit = 1  # 上限\n" + "pass\n" * 20
+    decoys.put({"a.py": code.encode("gbk")})
+
+    tools.edit_file("a.py", "= 1", "= 2")
+    with pytest.raises(FileToolError, match="not UTF-8"):
+        tools.edit_file("a.py", "= 2", "= '三'")
+    assert Path("a.py").read_text("gbk") == code.replace("1", "2")

@@ -20,13 +20,23 @@ from tracefence.guard.globs import compile_globs
 from tracefence.guard.prompt import one_line_name
 from tracefence.guard.walk import Place, os_error
 from tracefence.tools.searcher import Block, Searcher, TooSlow, blocks_of
-from tracefence.tools.text import FileToolError, page, replaced
+from tracefence.tools.text import (
+    UTF16_MARKS,
+    FileToolError,
+    is_other_encoding,
+    page,
+    replaced,
+    with_bad_bytes_marked,
+    would_mix_encodings,
+)
 
 VERSION = "1"
 
 PAGE_ENTRIES = 500
 MAX_MATCHES = 200
 MAX_EDIT_BYTES = 64 * 1024**2
+
+_ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
 
 _editing = threading.Lock()  # a model's parallel edits of one file must not undo each other
 
@@ -54,17 +64,14 @@ class FileTools:
             column: The character of that line to start at, for a line longer than a page.
         """
         gate = self._gate
-        with gate.deciding("read", path), gate.place(path, write=False) as place:
+        with gate.deciding("read", path), gate.place(_named(path), write=False) as place:
             gate.allowed("read", place.path)
             with open(gate.open(place, os.O_RDONLY), "rb") as file:
                 note_read(gate, place, file)
-                if _is_binary(file):
+                if _is_binary(file) or is_other_encoding(_opening(file)):
                     raise _not_text(path)
-                try:
-                    text = io.TextIOWrapper(file, "utf-8-sig")
-                    return page(text, max(offset, 1), max(limit, 1), max(column, 1))
-                except UnicodeDecodeError:
-                    raise _not_text(path) from None
+                text = io.TextIOWrapper(file, "utf-8-sig", "surrogateescape")
+                return with_bad_bytes_marked(page(text, max(offset, 1), max(limit, 1), max(column, 1)))
 
     def write_file(self, path: str, content: str) -> str:
         """Create a text file, or replace all of one. Missing folders are created.
@@ -73,14 +80,9 @@ class FileTools:
             path: The file, relative to the workspace.
             content: Its whole new text.
         """
-        try:
-            data = content.encode()
-        except UnicodeEncodeError:
-            raise FileToolError(
-                "The content holds half of a surrogate pair, so nothing was written."
-            ) from None
+        _require_whole_characters(content)
         with _editing:
-            self._guard.write(path, data)
+            self._guard.write(_named(path), content.encode())
         return f"Wrote {plural(len(content), 'character')} to {path}."
 
     def edit_file(self, path: str, old_text: str, new_text: str, replace_all: bool = False) -> str:
@@ -92,20 +94,19 @@ class FileTools:
             new_text: What to put in its place.
             replace_all: Replace every occurrence.
         """
+        _require_whole_characters(new_text)
         gate = self._gate
-        with _editing, gate.deciding("edit", path), gate.place(path, write=True) as place:
+        with _editing, gate.deciding("edit", path), gate.place(_named(path), write=True) as place:
             gate.allowed("edit", place.path)
             with open(gate.open(place, os.O_RDONLY), "rb") as file:
                 if os.fstat(file.fileno()).st_size > MAX_EDIT_BYTES:
                     raise FileToolError(f"{path} is too large to edit: the limit is {size(MAX_EDIT_BYTES)}.")
-                data = file.read()
-            try:
-                text, count = replaced(data.decode(), old_text, new_text, replace_all)
-                data = text.encode()
-            except UnicodeError:
-                raise _not_text(path) from None
+                opening, text = _opening(file), file.read().decode(errors="surrogateescape")
+            if is_other_encoding(opening) or would_mix_encodings(text, new_text):
+                raise _not_text(path)
+            text, count = replaced(text, old_text, new_text, replace_all)
             with replacing(gate, place, "edit") as new:
-                new.write(data)
+                new.write(text.encode(errors="surrogateescape"))
         return f"Replaced {plural(count, 'occurrence')} in {path}."
 
     def list_files(self, path: str = ".", recursive: bool = False, offset: int = 1) -> str:
@@ -135,7 +136,7 @@ class FileTools:
             raise FileToolError('A pattern cannot hold ".." after a wildcard. Put the folder in path.')
         folder = (fixed if path in ("", ".") else os.path.join(path, fixed)) if fixed else path
         folders_only, rest = rest.endswith("/"), rest.rstrip("/")
-        found = self._entries("glob", folder, "/" in rest or "**" in rest, _matcher([rest or "*"]))
+        found = self._entries("glob", folder, "/" in rest or "**" in rest, _matcher([_named(rest) or "*"]))
         if folders_only:
             found = (entry for entry in found if entry.kind == stat.S_IFDIR)
         return _listing(map(self._name, found), offset) or f"Nothing matches {pattern!r}."
@@ -149,7 +150,7 @@ class FileTools:
             include: Search only files whose name matches this, such as "*.py".
             ignore_case: Let upper and lower case match each other.
         """
-        wanted = _included(include, path) if include else lambda _: True
+        wanted = _included(_named(include), _named(path)) if include else lambda _: True
         try:
             searcher = Searcher(pattern, ignore_case)
         except (re.error, OverflowError, RecursionError) as error:
@@ -166,9 +167,9 @@ class FileTools:
         if len(lines) > MAX_MATCHES:
             lines[-1] = f"[More than {MAX_MATCHES} lines match. Narrow the pattern or the path.]"
         lines = lines or [f"No line matches {pattern!r}."]
-        if not_text:
-            more = f" and {len(not_text) - 5} more" if len(not_text) > 5 else ""
-            lines.append(f"[Not searched, as not UTF-8 text: {', '.join(not_text[:5])}{more}.]")
+        if names := [self._shown(file) for file in dict.fromkeys(not_text)]:
+            more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+            lines.append(f"[Not all UTF-8 text, so matches may be missing: {', '.join(names[:5])}{more}.]")
         return "\n".join(lines)
 
     def move(self, source: str, destination: str, overwrite: bool = False) -> str:
@@ -179,7 +180,8 @@ class FileTools:
             destination: Its new path, or an existing folder to move it into.
             overwrite: Replace a file that is already there.
         """
-        return f"Moved {source} to {self._guard.move(source, destination, overwrite=overwrite)}."
+        moved = self._guard.move(_named(source), _named(destination), overwrite=overwrite)
+        return f"Moved {source} to {one_line_name(moved)}."
 
     def copy(self, source: str, destination: str, overwrite: bool = False) -> str:
         """Copy a file or a folder.
@@ -189,7 +191,8 @@ class FileTools:
             destination: The path of the copy, or an existing folder to copy it into.
             overwrite: Replace a file that is already there.
         """
-        return f"Copied {source} to {self._guard.copy(source, destination, overwrite=overwrite)}."
+        copied = self._guard.copy(_named(source), _named(destination), overwrite=overwrite)
+        return f"Copied {source} to {one_line_name(copied)}."
 
     def delete(self, path: str, recursive: bool = False) -> str:
         """Delete a file or a folder.
@@ -198,7 +201,7 @@ class FileTools:
             path: What to delete, relative to the workspace.
             recursive: Delete a folder with all that is in it.
         """
-        self._guard.delete(path, recursive=recursive)
+        self._guard.delete(_named(path), recursive=recursive)
         return f"Deleted {path}."
 
     def _entries(
@@ -214,7 +217,7 @@ class FileTools:
                 and not gate.policy.refusal(folder.path, False, True)
             )
 
-        with gate.deciding(operation, path), gate.place(path, write=False, folder=True) as top:
+        with gate.deciding(operation, path), gate.place(_named(path), write=False, folder=True) as top:
             gate.allowed(operation, top.path)
             if top.status() is None:
                 raise os_error(errno.ENOENT)
@@ -244,14 +247,14 @@ class FileTools:
         for entry in self._entries("grep", path, True, wanted):
             if entry.kind != stat.S_IFREG:
                 continue
-            try:
-                with open(self._gate.open(entry.place, os.O_RDONLY), "rb") as file:
-                    if not _is_binary(file):
-                        yield from blocks_of(entry.place.path, file)
-            except UnicodeError:
-                not_text.append(self._name(entry))
-            except OSError:
-                pass  # it has just gone, or is not ours to read
+            # It may have just gone, or not be ours to read.
+            with suppress(OSError), open(self._gate.open(entry.place, os.O_RDONLY), "rb") as file:
+                if _is_binary(file):
+                    continue
+                if is_other_encoding(_opening(file)):
+                    not_text.append(entry.place.path)
+                else:
+                    yield from blocks_of(entry.place.path, file, not_text)
 
     def _note_read(self, path: str) -> None:
         gate = self._gate
@@ -263,9 +266,25 @@ class FileTools:
             note_read(gate, place, file)
 
 
+def _named(path: str) -> str:
+    """A name that is not UTF-8, such as one in GBK, is listed with escapes, and so comes back with them."""
+    return _ESCAPED_BYTE.sub(lambda match: chr(int(match[1], 16)), path)
+
+
+def _opening(file: io.BufferedReader) -> bytes:
+    return file.peek(1024)[:1024]
+
+
 def _is_binary(file: io.BufferedReader) -> bool:
-    opening = file.peek(1024)[:1024]
-    return b"\0" in opening and not opening.startswith((b"\xff\xfe", b"\xfe\xff"))  # UTF-16 is told of
+    opening = _opening(file)
+    return b"\0" in opening and not opening.startswith(UTF16_MARKS)  # UTF-16 is told of
+
+
+def _require_whole_characters(text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise FileToolError("The content holds half of a surrogate pair, so nothing was written.") from None
 
 
 def _not_text(path: str) -> FileToolError:

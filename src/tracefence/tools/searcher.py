@@ -71,13 +71,18 @@ class Searcher:
         return found
 
 
-def blocks_of(name: str, file: IO[bytes]) -> Iterator[Block]:
-    """Whole lines, many at a time, which is quicker to search than one by one."""
+def blocks_of(name: str, file: IO[bytes], not_text: list[str]) -> Iterator[Block]:
+    """Whole lines, many at a time, which is quicker to search than one by one. Bad bytes are noted."""
     first = 1
     while data := file.read(BLOCK_BYTES):
         if len(data) == BLOCK_BYTES:
             data += file.readline(MAX_LINE_BYTES)
-        text = data.decode().removeprefix("\ufeff").replace("\r\n", "\n")
+        try:
+            text = data.decode()
+        except UnicodeError:
+            text = data.decode(errors="replace")
+            not_text.append(name)
+        text = text.removeprefix("\ufeff").replace("\r\n", "\n")
         yield name, first, text
         first += text.count("\n")
 
