@@ -258,6 +258,21 @@ def test_an_idle_recorder_prunes_what_comes_of_age():
             assert thread.finished.is_set()
 
 
+def test_an_idle_recorders_own_last_lines_do_not_outlive_the_rule():
+    with tracefence.record(keep="1s", segment_age=1):
+        tracefence.note("the only line")
+        (first,) = names()
+        deadline = time.monotonic() + 30
+        while first in names() and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+        assert list(read_tombstones(LOG)) == [first]
+        assert len(names()) == 1  # it opened one more, and leaves that alone while it is empty
+        tracefence.note("a later line")
+
+    assert tracefence.open_log().verify().ok
+
+
 def test_a_recorder_that_is_dropped_leaves_no_timer_behind():
     for number in range(40):
         RunnableLambda(str).invoke(1, {"callbacks": [AgentLogHandler(f"tenant-{number}", keep="30d")]})

@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -29,8 +29,9 @@ class Housekeeper:
     Under an age limit there is always work to come, so a timer then waits for it.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, rotate_if_due: Callable[[], None]) -> None:
         self._settings = settings
+        self._rotate_if_due = weakref.WeakMethod(rotate_if_due)
         self._thread: threading.Thread | None = None
         self._timer: threading.Timer | None = None
         self._mutex = threading.RLock()
@@ -72,9 +73,16 @@ class Housekeeper:
     def _on_timer(reference: "weakref.ref[Housekeeper]") -> None:
         """A writer that was dropped takes its housekeeper with it, and the timer is not set again."""
         if keeper := reference():
-            with keeper._mutex, suppress(OSError):  # the folder is gone, which the writer reports
-                if keeper._timer is threading.current_thread():
-                    keeper.wake()
+            with suppress(OSError):  # the folder is gone, which the writer reports
+                keeper._look_again()
+
+    def _look_again(self) -> None:
+        with self._mutex:
+            if self._timer is not threading.current_thread():
+                return
+            self.wake()
+        if rotate := self._rotate_if_due():  # outside this lock, which the writer takes inside its own
+            rotate()
 
     def _may_have_work(self) -> bool:
         endings = (".jsonl", ".zst") if self._prunes else ".jsonl"

@@ -38,7 +38,7 @@ class Writer:
             "version": __version__,
             "settings": described,
         }
-        self._housekeeper = Housekeeper(settings)
+        self._housekeeper = Housekeeper(settings, self._rotate_if_due)
         self._size_limit = int(settings.segment_size)
         self._strict = settings.write == "strict"
         self._mutex = threading.RLock()
@@ -111,6 +111,12 @@ class Writer:
                 self._end_segment()
                 self._let_go()
         self._housekeeper.cancel_timer()
+
+    def _rotate_if_due(self) -> None:
+        """Only closed segments are pruned, so an idle writer's last events would outlive `keep`."""
+        with self._mutex:
+            if self._fd is not None and self._events:
+                self.append(())
 
     def _append_nested(self) -> None:
         nested, self._nested = self._nested, []
