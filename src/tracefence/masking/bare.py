@@ -2,6 +2,7 @@
 
 import re
 
+from tracefence.masking.columns import is_harmless_heading
 from tracefence.masking.masks import MASK
 from tracefence.masking.names import Field
 from tracefence.masking.rule import Regex
@@ -32,6 +33,7 @@ _END_OF_PARAMETER = Regex("[#?]")
 _LINE_START = Regex(r"(?:^|\n|\\n)[\w.-]*\Z")
 _SECTION = Regex(r"(?:^|\n|\\n)\[[\w .-]+\](?:\r?\n|\\n)")
 _MORE_WORDS = Regex(r"(?: [a-z]+){1,23}(?=\r?\n|\\n|$)")
+_ABOVE_A_RULE = Regex(r" +\|(?:\r?\n|\\n)\| ?[:-]-")  # as the last heading in Markdown is
 _OWNED = Regex(r"(?i)(?:wifi|fi|admin|root|db|database|temporary|default|initial|login) pass")
 
 
@@ -106,6 +108,9 @@ def _may_be_a_word(tie: re.Match[str], name: str, value: str, end: int) -> bool:
         return False
     if way == "gap":
         return not value.isupper() if name.startswith("--") else "|" not in tie[0] and is_weak_password(value)
+    if way == "cell" and is_harmless_heading(value) and _ABOVE_A_RULE.match(text, end):
+        return False
+    # In a box, which is how a database describes a table, the word is more often a type.
     if not name.isascii() or (way == "cell" and not value.istitle() and "│" not in tie[0]):
         return len(value) >= 4
     if way == "sentence":

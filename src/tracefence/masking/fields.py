@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from tracefence.masking import scanner
 from tracefence.masking.arguments import credentials_in_each
+from tracefence.masking.columns import secret_columns
 from tracefence.masking.contexts import cookie_spans
 from tracefence.masking.known import is_distinctive
 from tracefence.masking.loose import is_loose_number
 from tracefence.masking.masks import SENSITIVE, is_mask
 from tracefence.masking.names import CODE, PERSONAL_KINDS, REFERENCE, Field, field_named, is_descriptive
-from tracefence.masking.tables import secret_columns
 from tracefence.masking.values import (
     Doubt,
     is_common_word,

@@ -8,6 +8,7 @@ from tracefence.masking import (
     commands,
     contexts,
     credentials,
+    dumps,
     emails,
     labels,
     loose,
@@ -103,6 +104,6 @@ def find(text: str) -> list[Span]:
 
 @functools.cache
 def _built_in() -> Scanner:
-    modules = (credentials, contexts, commands, emails, numbers, labels, nearby, nested, loose, tables)
+    modules = (credentials, contexts, commands, emails, numbers, labels, nearby, nested, loose, tables, dumps)
     rules = [rule for module in modules for rule in module.RULES]
     return Scanner([*rules, quoted_command(lambda line: _built_in().scan(line))])

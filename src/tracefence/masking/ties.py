@@ -50,8 +50,7 @@ _WAYS = {
     r"(?: now| still| just| currently| actually)?(?: ?: ?| )"
     rf"|(?: provided| used| given| received)?: )| ?{CHINESE_VERB}[:：]? ?",
     # | password | x |
-    "cell": r"(?<![\]\"'-]) {1,30}[|│] {1,30}(?![a-z_]++ ++\|\n\| ?[:-]-)"  # not Markdown's last heading
-    r"(?=[^\s|]{4,200}+ {1,30}(?:\||│(?!\n[├╞]))(?! *[^\s\\\"]))",
+    "cell": r"(?<![\]\"'-]) {1,30}[|│] {1,30}(?=[^\s|]{4,200}+ {1,30}[|│](?! *[^\s\\\"]))",
     # Only spaces, or in Chinese nothing, before something that is not a plain word.
     "gap": rf"(?!{_STATE})"
     r"(?:[ \t]{1,30}(?:[|–—-] +|-> )?|(?<![\x00-\x7f]))"
