@@ -1,12 +1,10 @@
 """Credentials in a command that comes as a list of arguments, which are read as one line."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from tracefence.masking.masks import CREDENTIAL_KINDS
-from tracefence.masking.rule import Regex, Rule, Span
-
-Finder = Callable[[str], list[Span]]
+from tracefence.masking.rule import Finder, Regex, Rule, Span
 
 _MOST_QUOTED = 200
 # It stops where another list opens, or each of many unclosed lists would be read far into the rest.

@@ -1,10 +1,10 @@
 r"""Full-width, typeset and \u-escaped text, brought to the form that the rules know."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 
-from tracefence.masking.rule import Regex, Rule, Span
+from tracefence.masking.rule import Finder, Regex, Rule, Span
 
 _SPACES = "\xa0\u2007\u2009\u202f\u3000"
 _DASHES = "\u2010\u2011\u2012\u2013\u2014\u2212"
@@ -34,7 +34,7 @@ def unescaped(text: str) -> str:
     return _ESCAPES.sub(_decoded, text)
 
 
-def find_unescaped(text: str, find: Callable[[str], list[Span]]) -> list[Span]:
+def find_unescaped(text: str, find: Finder) -> list[Span]:
     r"""What `find` finds once the \u escapes are read, as spans of `text`."""
     if not _ESCAPES.search(text):
         return find(text)

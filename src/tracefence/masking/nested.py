@@ -2,7 +2,6 @@
 
 import re
 
-from tracefence.masking import encoded
 from tracefence.masking.containers import Leaf, in_brackets, in_elements, indented
 from tracefence.masking.loose import is_loose_number
 from tracefence.masking.names import CODE, PERSONAL_KINDS, REFERENCE, Field, field_named, is_descriptive
@@ -70,6 +69,5 @@ RULES = [
         r"""(?:\\*["']? ?[:=] ?(?P<brackets>)(?=[{\[](?:\s|\\n){0,80}+(?:\\*["'{]|\w+:))"""
         r"|:(?P<indented>)(?=(?:\r?\n|\\n)[ -])|>(?P<elements>)(?=(?:\s|\\n){0,80}+<\w))",
         _container,
-    ),
-    *encoded.RULES,
+    )
 ]

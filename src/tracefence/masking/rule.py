@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tracefence.masking.clues import Clue, like
 
 Span = tuple[int, int, str]  # start, end, kind
+Finder = Callable[[str], list[Span]]
 Reader = Callable[[re.Match[str], list[Span]], int]
 
 ALPHANUMERIC = ascii_letters + digits

@@ -20,6 +20,7 @@ from tracefence.masking import (
 from tracefence.masking.arguments import quoted_command
 from tracefence.masking.clues import Clue, ClueFinder
 from tracefence.masking.disguise import DISGUISE, find_unescaped, narrowed
+from tracefence.masking.encoded import percent_encoded
 from tracefence.masking.masks import SENSITIVE
 from tracefence.masking.rule import Regex, Rule, Span
 
@@ -106,4 +107,4 @@ def find(text: str) -> list[Span]:
 def _built_in() -> Scanner:
     modules = (credentials, contexts, commands, emails, numbers, labels, nearby, nested, loose, tables, dumps)
     rules = [rule for module in modules for rule in module.RULES]
-    return Scanner([*rules, quoted_command(lambda line: _built_in().scan(line))])
+    return Scanner([*rules, percent_encoded(find), quoted_command(lambda line: _built_in().scan(line))])
