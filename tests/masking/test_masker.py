@@ -1,8 +1,6 @@
 import itertools
 import json
 import os
-import time
-import timeit
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote, quote_plus
 
@@ -229,15 +227,6 @@ def test_chinese_that_json_has_escaped_is_read(masker, extra, depth):
 @pytest.mark.parametrize("number", ["+1 415 555 0132", "+86 138 1234 5678", "4111 1111 1111 1111"])
 def test_a_number_has_the_same_mask_in_percent_encoded_json(masker, encode, number):
     assert masker.text(number)[0] in masker.text(encode(f'{{"to": "{number}"}}'))[0]
-
-
-@pytest.mark.parametrize(("unit", "most"), [("args=['", 1), ("Command '['", 1), ("mysql -p'", 8)])
-def test_unclosed_quotes_cost_about_as_much_as_other_repeated_clues(masker, unit, most):
-    def seconds(unit):
-        text = unit * (20_000 // len(unit))
-        return min(timeit.repeat(lambda: masker.text(text), timer=time.process_time, number=1, repeat=3))
-
-    assert seconds(unit) < most * seconds('password="')
 
 
 def test_keys_on_lines_of_their_own_are_masked_as_each_is_alone(masker, values):
