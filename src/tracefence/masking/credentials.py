@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from tracefence.masking.rule import Regex, Rule, Span, starts_word
 from tracefence.masking.values import is_placeholder, is_words
-from tracefence.masking.wrapped import continued
+from tracefence.masking.wrapped import pieces_of_key
 
 
 def shape(kind: str, prefixes: str, rest: str, clues: Iterable[str] = (), is_key_id: bool = False) -> Rule:
@@ -19,17 +19,19 @@ def shape(kind: str, prefixes: str, rest: str, clues: Iterable[str] = (), is_key
         text, (start, body_start) = match.string, match.span()
         if not starts_word(text, start):
             return 0
-        if lines := continued(text, body_start, pattern):
+        if pieces := pieces_of_key(text, body_start, pattern):
+            end, key_end = pieces[0][1], pieces[-1][1]
             # Of a vague kind, so that a key of its own on the next line keeps its mask.
-            spans += [(start, lines[0][1], kind), *((*line, "secret") for line in lines[1:])]
-            return lines[0][1]
-        if not (body := pattern.match(text, body_start)):
+            spans += [(*piece, "secret") for piece in pieces[1:]]
+        elif body := pattern.match(text, body_start):
+            end = key_end = body.end()
+            if _is_harmless(body[0]):
+                return end
+        else:
             return 0
-        end = body.end()
-        if not _is_harmless(body[0]):
-            spans.append((start, end, kind))
-            if is_key_id and (paired := _PAIRED_SECRET.match(text, end)):
-                spans.append((*paired.span(1), "secret"))
+        spans.append((start, end, kind))
+        if is_key_id and (paired := _PAIRED_SECRET.match(text, key_end)):
+            spans.append((*paired.span(1), "secret"))
         return end
 
     pattern = Regex(rest)

@@ -17,6 +17,7 @@ from tracefence.masking.values import (
 )
 
 _NEXT_ITEM = Regex(r"""\\*["']\s{0,40},\s{0,40}(?=\\*["'])""")
+_OLD_VALUE = Regex(r'(?:\\*"[^"\n]{0,500}+"|null) [-=]> (?=\\*")')  # of a change in Terraform's plan
 _YAML_ANCHOR = Regex(r"(?<=: )&\w+ ")
 _LOGPROB = Regex(r"""\\*["'],\s{0,40}\\*["']?(?:logprob|bytes)""")
 
@@ -40,6 +41,8 @@ def _credential(tie: re.Match[str], spans: list[Span]) -> int:
         if not (listed and (comma := _NEXT_ITEM.match(text, span[1]))):
             break
         position = comma.end()
+    if (old := _OLD_VALUE.match(text, tie.end())) and (new := _value(tie, old.end(), name, field)):
+        spans.append(new)
     return end
 
 
