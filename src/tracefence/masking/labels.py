@@ -6,7 +6,7 @@ from tracefence.masking.bare import end_of_bare_secret
 from tracefence.masking.masks import CREDENTIAL_KINDS
 from tracefence.masking.names import Field, clues_of, field_named
 from tracefence.masking.rule import Regex, Rule, Span
-from tracefence.masking.ties import TIE, inside_mask, name_before, read_value
+from tracefence.masking.ties import SPELLED_QUOTE, TIE, inside_mask, name_before, read_value
 from tracefence.masking.values import (
     Doubt,
     is_name_of_secret,
@@ -19,7 +19,7 @@ from tracefence.masking.values import (
 _NEXT_ITEM = Regex(r"""\\*["']\s{0,40},\s{0,40}(?=\\*["'])""")
 _OLD_VALUE = Regex(r'(?:\\*"[^"\n]{0,500}+"|null) [-=]> (?=\\*")')  # of a change in Terraform's plan
 _YAML_ANCHOR = Regex(r"(?<=: )&\w+ ")
-_LOGPROB = Regex(r"""\\*["'],\s{0,40}\\*["']?(?:logprob|bytes)""")
+_LOGPROB = Regex(rf"""(?:{SPELLED_QUOTE}|\\*["']),\s{{0,40}}(?:{SPELLED_QUOTE}|\\*["']?)(?:logprob|bytes)""")
 
 
 def _credential(tie: re.Match[str], spans: list[Span]) -> int:

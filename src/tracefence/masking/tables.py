@@ -42,9 +42,9 @@ def _table(match: re.Match[str], spans: list[Span]) -> int:
         if is_prose_or_code or (mark == "|" and _is_in_a_record(line)):
             return line.end()
         return _delimited(line, mark, spans)
-    if _heads_a_box(line):
-        return _delimited(line, BOX_BARS, spans)
-    return _printed(line, spans) if _PRINTED_HEADINGS.fullmatch(line[1]) else line.end()
+    # Bars may also be a frame around aligned columns, so a line may be read in both ways.
+    boxed_end = _delimited(line, BOX_BARS, spans) if _heads_a_box(line) else line.end()
+    return max(_printed(line, spans), boxed_end) if _PRINTED_HEADINGS.fullmatch(line[1]) else boxed_end
 
 
 def _line_below(line: re.Match[str]) -> str:
@@ -113,7 +113,9 @@ def _printed(line: re.Match[str], spans: list[Span]) -> int:
     headings = list(_WORD.finditer(line[1]))
     names = [heading[0] for heading in headings]
     columns = secret_columns(names)
-    surely_headings = bool(_RULE.fullmatch(below)) or _are_usual_headings(names, columns)
+    # Each heading has a rule of its own, where a title has one long one.
+    each_underlined = " " in below.strip(f" {BOX_BARS}") and bool(_RULE.fullmatch(below))
+    surely_headings = each_underlined or _are_usual_headings(names, columns)
     if is_tight and not surely_headings:
         return position
     lists_names = 0 in columns and _may_list_names(names, columns[0], surely_headings)

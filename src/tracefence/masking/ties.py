@@ -17,7 +17,8 @@ _COLOUR = r"(?:(?:\x1b|\\x1b|\\u001b)\[[\d;]{1,12}m){0,3}+"  # of a terminal
 _STATE = r"(?: \[[a-z]++\])*+ \[ref=\w++\]"  # of a field in Playwright's snapshot of a page
 # A quote as HTML, nginx, .NET and CSV write it.
 _SPELLED_QUOTES = ("&#34;", "&#x22;", "&#x27;", r"\x22", r"\u0022", '""')
-_CLOSE = rf"(?:{'|'.join(map(re.escape, _SPELLED_QUOTES))})(?=:)|{QUOTE}]?|[]】]|\*\*|%5[Dd]"
+SPELLED_QUOTE = "|".join(map(re.escape, _SPELLED_QUOTES))
+_CLOSE = rf"(?:{SPELLED_QUOTE})(?=:)|{QUOTE}]?|[]】]|\*\*|%5[Dd]"
 
 # Each way is a named group, so a match's `lastgroup` says which it was.
 _WAYS = {
