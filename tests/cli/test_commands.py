@@ -63,7 +63,7 @@ def test_ls_filters(three_runs, arguments, names):
         (["shwo"], "Did you mean 'show'?"),
         (["export", "--session", "none"], "nothing to export"),
         (["export", "--output", "no/such/file"], "there is no folder"),
-        (["export", "--output", "20270101T000000Z-0123456789abcdef-0000.jsonl"], "the name of a segment"),
+        (["export", "--output", "20270101T000000Z-0123456789abcdef-0000.jsonl"], "named as a segment"),
         (["show", "\udcff"], "No trace id"),
         (["why", "45 days"], "give --expect '45 days'"),
         (["run", "python", "agent.py"], "Leave out the word python"),
