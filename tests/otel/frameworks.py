@@ -1,12 +1,14 @@
 """Real agents of other frameworks, which talk to a scripted model on loopback."""
 
 import asyncio
+import sys
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 
 import agents
 import pydantic_ai
+import pytest
 from openai import AsyncOpenAI
-from openinference.instrumentation import openai_agents as openinference_agents
 from openinference.instrumentation import using_session
 from opentelemetry.instrumentation.genai import openai as genai_openai
 from opentelemetry.instrumentation.genai import openai_agents as genai_agents
@@ -83,13 +85,19 @@ class OpenAIAgents(Framework):
             return result.final_output
 
 
+def openinference(library):
+    if sys.version_info >= (3, 15):
+        pytest.skip("OpenInference's instrumentors do not install on Python 3.15")
+    return import_module(f"openinference.instrumentation.{library}")
+
+
 @contextmanager
 def instrumented(name, provider, monkeypatch, content=True):
     monkeypatch.setenv(CAPTURE, "SPAN_ONLY" if content else "NO_CONTENT")
     instrumentors = {
         "pydantic-ai": [],
         "pydantic-ai+client": [genai_openai.OpenAIInstrumentor],
-        "openai-agents+openinference": [openinference_agents.OpenAIAgentsInstrumentor],
+        "openai-agents+openinference": [lambda: openinference("openai_agents").OpenAIAgentsInstrumentor()],
         "openai-agents+genai": [genai_agents.OpenAIAgentsInstrumentor, genai_openai.OpenAIInstrumentor],
     }[name]
     with ExitStack() as stack:

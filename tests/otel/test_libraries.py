@@ -12,13 +12,20 @@ from langchain.agents import create_agent
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
 from openai import AsyncOpenAI, OpenAI
-from openinference.instrumentation.langchain import LangChainInstrumentor
 from opentelemetry.instrumentation.genai.openai import OpenAIInstrumentor
 from pydantic import BaseModel
 
 import tracefence
 from tests.model_server import ModelServer, calls, in_turn, says
-from tests.otel.frameworks import CAPTURE, QUESTION, PydanticAI, instrumented, instrumenting, weather
+from tests.otel.frameworks import (
+    CAPTURE,
+    QUESTION,
+    PydanticAI,
+    instrumented,
+    instrumenting,
+    openinference,
+    weather,
+)
 from tests.support import Scripted, ai, ask, call, cli_json, events, latest
 from tracefence.langchain import AgentLogHandler
 
@@ -149,7 +156,7 @@ def test_langchain_recorded_natively_and_instrumented_is_recorded_once(provider,
     monkeypatch.setenv(CAPTURE, "SPAN_ONLY")
     config = {"callbacks": [AgentLogHandler()]} if how == "handler" else tracefence.record() and {}
     with (
-        instrumenting(LangChainInstrumentor(), provider),
+        instrumenting(openinference("langchain").LangChainInstrumentor(), provider),
         instrumenting(OpenAIInstrumentor(), provider),
         ModelServer(in_turn(LOOK_UP, says("Sunny."))) as server,
     ):
@@ -167,7 +174,7 @@ def test_spans_that_tell_their_kind_only_as_they_end_form_one_tree(provider):
         """The weather in a city."""
         return Notes().invoke(city)[0].page_content
 
-    with instrumenting(LangChainInstrumentor(), provider):
+    with instrumenting(openinference("langchain").LangChainInstrumentor(), provider):
         langchain_agent(weather).invoke(ask())
     trace = latest()
     assert (len(trace.roots), trace.lost_beginning, trace.status) == (1, False, "success")
