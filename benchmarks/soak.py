@@ -51,9 +51,9 @@ def work(folder, seed, runs, segment_size, report):
     def trouble(rng):
         fault = rng.choice(["disk", "clock", "fork"])
         if fault == "disk":
-            resource.setrlimit(resource.RLIMIT_FSIZE, (rng.randrange(segment_size), -1))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (rng.randrange(segment_size), resource.RLIM_INFINITY))
             time.sleep(0.01)
-            resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         elif fault == "clock":
             step = rng.randrange(10**13)
             time.time_ns = lambda: clock() - step

@@ -15,7 +15,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 import tracefence
 from tests.model_server import ModelServer, calls, in_turn, says
-from tests.otel.frameworks import instrumented
+from tests.otel.frameworks import instrumented, openinference
 from tests.support import ROOT, cli, cli_json, events, latest, raw_log, run_python
 from tracefence.otel import AgentLogProcessor, processor, steps
 from tracefence.otel.attributes import FIELDS, KINDS
@@ -303,6 +303,8 @@ def test_attributes_of_any_shape_are_recorded(operation, attributes):
 
 @pytest.mark.parametrize("heading", ["Pydantic AI", "OpenAI Agents SDK"])
 def test_the_examples_in_the_docs_run(heading, monkeypatch):
+    if heading == "OpenAI Agents SDK":
+        openinference("openai_agents")  # skips where it does not install
     page = (ROOT / "docs/otel.md").read_text()
     setup, example = (
         re.search(r"```python\n(.*?)```", part, re.DOTALL)[1]

@@ -148,9 +148,9 @@ def test_a_full_disk_gives_one_warning_and_a_gap():
             for n in range(10):
                 with tracefence.span("t", "tool") as step:
                     step.output = "word " * 500
-        resource.setrlimit(resource.RLIMIT_FSIZE, (9000, -1))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (9000, resource.RLIM_INFINITY))
         work()
-        resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         work()
     """)
 

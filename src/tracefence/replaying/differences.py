@@ -1,6 +1,7 @@
 """Saying where a run parted from its recording."""
 
-import os
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 from tracefence.analysis.diff import Difference
@@ -101,8 +102,8 @@ def _diff(recorded: str, now: str) -> list[str]:
     if not lines:  # they differ in their line ends alone
         lines = [f"-{recorded[-WIDTH // 2 :]!r}", f"+{now[-WIDTH // 2 :]!r}"]
     # A long line may differ only far to the right.
-    firsts = [next((line[1:] for line in lines if line[0] == sign), "") for sign in "-+"]
-    opening = os.path.commonprefix(firsts)  # noqa: RUF071 - these are no paths
+    before, after = (next((line[1:] for line in lines if line[0] == sign), "") for sign in "-+")
+    opening = before[: sum(takewhile(bool, map(eq, before, after)))]
     skip = len(opening) - 40 if len(opening) > WIDTH // 2 else 0
     shown = []
     for line in lines[:MAX_LINES]:
