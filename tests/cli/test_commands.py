@@ -1,4 +1,5 @@
 import csv
+import importlib
 import io
 import json
 import signal
@@ -254,6 +255,27 @@ def test_run_gives_a_script_its_own_modules_as_python_does(target, tmp_path, mon
 
     assert (result.returncode, result.stdout, result.stderr) == (0, "mine False\n" * 2, "")
     assert [trace.name for trace in tracefence.open_log(tmp_path / "log").traces()] == ["work"] * 2
+
+
+BUNDLING = """
+from langchain.tools import tool
+
+tool("greet", description="Greets.")(lambda name: print("ran")).invoke({"name": "Ann"})
+"""
+
+
+@pytest.mark.parametrize("library", ["langchain_core", "pydantic", "typing_extensions"])
+def test_a_script_that_bundles_its_libraries_is_recorded_and_replayed(library):
+    installed = Path(importlib.import_module(library).__file__)
+    installed = installed.parent if installed.stem == "__init__" else installed
+    Path("app").mkdir()
+    Path("app", installed.name).symlink_to(installed)
+    Path("app/agent.py").write_text(BUNDLING)
+
+    for command, printed in (("run", "ran\n"), ("replay", "")):
+        arguments = [sys.executable, "-m", "tracefence", command, "app/agent.py"]
+        result = subprocess.run(arguments, capture_output=True, text=True, timeout=120)
+        assert (result.returncode, result.stdout) == (0, printed), result.stderr
 
 
 def test_run_prints_a_scripts_error_as_python_does():

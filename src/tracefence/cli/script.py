@@ -14,6 +14,12 @@ from tracefence.errors import TracefenceError
 
 SCRIPT_ARGUMENTS = {"allow_interspersed_args": False}
 
+# Recording and replay have hooked into the loaded LangChain, whose classes do not mix with a second copy's.
+_LOADED_ONCE = {
+    *("langchain_core", "langgraph", "langsmith", "msgspec"),
+    *("pydantic", "pydantic_core", "annotated_types", "typing_extensions", "typing_inspection"),
+}
+
 
 def run_script(script: str, arguments: Sequence[str], *, is_module: bool) -> int | str | None:
     """Returns what to exit with. An exception is printed as Python prints it, without our own frames."""
@@ -50,10 +56,16 @@ def _forget_modules_hidden_by(folder: str) -> None:
     """Under `python`, the script's own click.py would win. Code that has imported ours keeps it."""
     loaded = list(sys.modules)
     at_startup = loaded[: loaded.index("site") + 1] if "site" in loaded else []
-    for top in {name.partition(".")[0] for name in loaded} - {*at_startup, "__main__", "tracefence"}:
-        own = PathFinder.find_spec(top, [folder])
-        origin = getattr(getattr(sys.modules.get(top), "__spec__", None), "origin", None)
-        if own and own.origin and origin not in (own.origin, "built-in", "frozen"):
-            for name in loaded:
-                if name.partition(".")[0] == top:
-                    del sys.modules[name]
+    packages = {name.partition(".")[0] for name in loaded} - {*at_startup, "__main__", "tracefence"}
+    hidden = {package for package in packages if _is_hidden(package, folder)}
+    if hidden & _LOADED_ONCE:  # the folder bundles its libraries, as after `pip install --target .`
+        return
+    for name in loaded:
+        if name.partition(".")[0] in hidden:
+            del sys.modules[name]
+
+
+def _is_hidden(package: str, folder: str) -> bool:
+    own = PathFinder.find_spec(package, [folder])
+    origin = getattr(getattr(sys.modules.get(package), "__spec__", None), "origin", None)
+    return bool(own and own.origin and origin not in (own.origin, "built-in", "frozen"))
