@@ -194,10 +194,24 @@ def test_mv_does_not_part_a_repository_from_its_history(arguments):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["a repo", "a repo -v", "-t repo a", "-vt repo a", "--target-directory=repo a", "a -trepo"]
+    "arguments",
+    [
+        *("a repo", "a repo -v", "-n -- a repo", "-T a repo/a"),
+        *("-t repo a", "-vt repo a", "--target-directory=repo a", "a -trepo"),
+        *("-b a repo -S .old", "-b a repo --suffix .old", "-bS.txt a repo", "--suffix=.old a repo"),
+    ],
 )
 def test_mv_moves_other_things_into_a_repository(arguments):
     decoys.put({"ws/repo/.git/HEAD": "text", "ws/a/b.py": "text"})
 
     assert WorkspaceGuard("ws").run(f"mv {arguments}").status == 0
     assert Path("ws/repo/a/b.py").exists()
+
+
+def test_a_workspace_with_no_folder_to_hide_needs_no_option_that_old_bubblewraps_lack(monkeypatch):
+    old = f'#!/bin/sh\ncase "$*" in *--perms*) exit 1;; esac\nexec {shutil.which("bwrap")} "$@"\n'
+    decoys.put({"bin/bwrap": old, "ws/a": "text"})
+    Path("bin/bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", os.path.abspath("bin"))
+
+    assert WorkspaceGuard("ws").run("mv a b; ls") == (0, "b\n")

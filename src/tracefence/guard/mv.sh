@@ -10,6 +10,7 @@ check() {
     fi
 }
 
+# Every name but the last is a source. So is the last, if an option has named the target.
 last= has_target= is_value= options_ended=
 for word; do
     if [ -n "$is_value" ]; then
@@ -20,12 +21,19 @@ for word; do
         --) options_ended=yes ;;
         --t*=*) has_target=yes ;;
         --t*) has_target=yes is_value=yes ;;
+        --*=*) ;;
+        --su*) is_value=yes ;;
         --*) ;;
-        -*t?*) has_target=yes ;;
-        -*t) has_target=yes is_value=yes ;;
-        -?*) ;;
+        -?*)
+            # Of the short options only -t and -S take a value: the rest of the word, or else the next word.
+            case ${word#"${word%%[tS]*}"} in
+                t) has_target=yes is_value=yes ;;
+                t*) has_target=yes ;;
+                S) is_value=yes ;;
+            esac
+            ;;
         *) check "$last"; last=$word ;;
     esac
 done
-[ -z "$has_target" ] || check "$last"  # otherwise it is the destination
+[ -z "$has_target" ] || check "$last"
 command -p mv "$@"

@@ -18,6 +18,8 @@ from tracefence.guard.walk import Place
 MAX_MOUNTS = 1000
 OWN_PROGRAMS = "/run/tracefence"
 
+_MV = os.path.join(os.path.dirname(__file__), "mv.sh")
+
 # Programs and their libraries, but not /usr as a whole: containers often keep the application in /usr/src.
 _PROGRAMS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share")
 _SYSTEM = (
@@ -92,6 +94,7 @@ def bubblewrap_arguments(gate: Gate, found: list[Found]) -> list[str]:
     arguments = ["--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session"]
     arguments += ["--share-net"] * settings.shell_network
     arguments += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+    arguments += ["--ro-bind", _MV, f"{OWN_PROGRAMS}/mv"]
     extra = [os.path.abspath(folder) for folder in settings.shell_folders]
     for path in (*_SYSTEM, *(_NETWORK if settings.shell_network else ())):
         is_alias = os.path.islink(path) and os.path.isdir(path) and posixpath.dirname(path) == "/"
@@ -105,11 +108,6 @@ def bubblewrap_arguments(gate: Gate, found: list[Found]) -> list[str]:
     for path in sorted(mounts, key=len):  # outer before inner
         arguments += mounts[path]
     return [*arguments, "--remount-ro", "/", "--chdir", gate.roots.workspace.path]
-
-
-def own_program(name: str, fd: int) -> list[str]:
-    """A copy, since an installed file may have lost its permission to run."""
-    return ["--perms", "0555", "--file", str(fd), f"{OWN_PROGRAMS}/{name}"]
 
 
 def _mounts(gate: Gate, found: list[Found], outside: list[str]) -> dict[str, list[str]]:

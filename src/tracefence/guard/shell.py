@@ -10,7 +10,6 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from tracefence.errors import TracefenceError
@@ -19,7 +18,7 @@ from tracefence.guard.gate import Gate
 from tracefence.guard.policy import QUARANTINE
 from tracefence.guard.refusal import Refused
 from tracefence.guard.roots import beneath, join
-from tracefence.guard.sandbox import OWN_PROGRAMS, Found, bubblewrap_arguments, own_program, survey
+from tracefence.guard.sandbox import OWN_PROGRAMS, Found, bubblewrap_arguments, survey
 from tracefence.guard.walk import locate
 from tracefence.recorder.core import log_folders
 from tracefence.tools.timeouts import ToolTimeout
@@ -27,8 +26,6 @@ from tracefence.tools.timeouts import ToolTimeout
 KERNEL = "kernel"
 MAX_COMMAND_BYTES = 100_000
 KEPT_BYTES = 20_000  # of the output, at each end
-
-_MV = Path(__file__).with_name("mv.sh")
 
 
 class Finished(NamedTuple):
@@ -85,20 +82,16 @@ def _launch(gate: Gate, found: list[Found], command: str, seconds: float) -> tup
     extra = [f"{os.path.abspath(folder)}/bin" for folder in gate.settings.shell_folders]
     path = ":".join([OWN_PROGRAMS, *filter(os.path.isdir, extra), "/usr/local/bin:/usr/bin:/bin"])
     shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
-    arguments = [*bubblewrap_arguments(gate, found), "--", shell, "-c", "--"]
+    arguments = [bubblewrap, *bubblewrap_arguments(gate, found), "--", shell, "-c", "--", command]
     gate.decisions.write("allow", "confined", KERNEL, operation="shell")
-    with (
-        _MV.open("rb") as mv,
-        subprocess.Popen(
-            [bubblewrap, *own_program("mv", mv.fileno()), *arguments, command.encode(errors="replace")],
-            pass_fds=[mv.fileno()],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env={"PATH": path, "HOME": "/tmp", "LANG": "C.UTF-8", "TERM": "dumb"},
-            start_new_session=True,
-        ) as process,
-    ):
+    with subprocess.Popen(
+        [argument.encode(errors="replace") if argument is command else argument for argument in arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env={"PATH": path, "HOME": "/tmp", "LANG": "C.UTF-8", "TERM": "dumb"},
+        start_new_session=True,
+    ) as process:
         assert process.stdout
         output = _Output(process.stdout.fileno())
         in_time = False
