@@ -289,3 +289,40 @@ def test_an_edit_does_not_mix_utf8_into_code_with_gbk_comments(tools):
     with pytest.raises(FileToolError, match="not UTF-8"):
         tools.edit_file("a.py", "= 2", "= '三'")
     assert Path("a.py").read_text("gbk") == code.replace("1", "2")
+
+
+CODE = "pass\n" * 300
+
+
+@pytest.mark.parametrize(
+    ("data", "old", "new"),
+    [
+        (f"{CODE}theme = '淺色'\n".encode("gbk"), "\\", "/"),  # its first character ends in that byte
+        (f"{CODE}# 状态\n# 模式\n# 位置\nx = 1\n".encode("gbk"), "1", "'三'"),  # mostly valid as UTF-8
+        (b"\x7fELF\0\0" + b"\0" * 2000 + b"hello\xff\x80", "hello", "hello world"),
+        (b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n(hello)" + b" " * 1100 + bytes(range(256)), "hello", "hello world"),
+    ],
+    ids=["half a character", "mixed encodings", "program", "pdf"],
+)
+def test_an_edit_that_would_spoil_a_file_is_refused(tools, data, old, new):
+    decoys.put({"file": data})
+
+    with pytest.raises(FileToolError, match="not UTF-8"):
+        tools.edit_file("file", old, new)
+    assert Path("file").read_bytes() == data
+
+
+def test_gbk_prose_after_a_clean_opening_is_not_shown_as_noise(tools):
+    decoys.put({"a.txt": (CODE + "这是很长的中文正文内容。\n" * 200).encode("gbk")})
+
+    assert tools.read_file("a.txt", limit=1).startswith("pass\n")
+    with pytest.raises(FileToolError, match="not UTF-8"):
+        tools.read_file("a.txt")
+
+
+def test_a_name_that_really_holds_an_escape_means_that_file(tools):
+    name = r"a\udcb1.txt"
+    decoys.put({f"ws/{name}": "old"})
+
+    tools.write_file(f"ws/{name}", "new")
+    assert (tools.read_file(f"ws/{name}"), os.listdir("ws")) == ("new", [name])

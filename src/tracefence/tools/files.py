@@ -18,17 +18,10 @@ from tracefence.guard.decisions import tool_span
 from tracefence.guard.gate import UNREADABLE, Entry, descend
 from tracefence.guard.globs import compile_globs
 from tracefence.guard.prompt import one_line_name
-from tracefence.guard.walk import Place, os_error
+from tracefence.guard.walk import Place, locate, os_error
+from tracefence.tools import encoding
 from tracefence.tools.searcher import Block, Searcher, TooSlow, blocks_of
-from tracefence.tools.text import (
-    UTF16_MARKS,
-    FileToolError,
-    is_other_encoding,
-    page,
-    replaced,
-    with_bad_bytes_marked,
-    would_mix_encodings,
-)
+from tracefence.tools.text import FileToolError, page, replaced
 
 VERSION = "1"
 
@@ -64,14 +57,17 @@ class FileTools:
             column: The character of that line to start at, for a line longer than a page.
         """
         gate = self._gate
-        with gate.deciding("read", path), gate.place(_named(path), write=False) as place:
+        with gate.deciding("read", path), gate.place(self._named(path), write=False) as place:
             gate.allowed("read", place.path)
             with open(gate.open(place, os.O_RDONLY), "rb") as file:
                 note_read(gate, place, file)
-                if _is_binary(file) or is_other_encoding(_opening(file)):
+                if encoding.is_binary(file) or encoding.is_other_encoding(file):
                     raise _not_text(path)
                 text = io.TextIOWrapper(file, "utf-8-sig", "surrogateescape")
-                return with_bad_bytes_marked(page(text, max(offset, 1), max(limit, 1), max(column, 1)))
+                shown = page(text, max(offset, 1), max(limit, 1), max(column, 1))
+        if encoding.is_garbled(shown):
+            raise _not_text(path)
+        return encoding.with_bad_bytes_marked(shown)
 
     def write_file(self, path: str, content: str) -> str:
         """Create a text file, or replace all of one. Missing folders are created.
@@ -82,7 +78,7 @@ class FileTools:
         """
         _require_whole_characters(content)
         with _editing:
-            self._guard.write(_named(path), content.encode())
+            self._guard.write(self._named(path), content.encode())
         return f"Wrote {plural(len(content), 'character')} to {path}."
 
     def edit_file(self, path: str, old_text: str, new_text: str, replace_all: bool = False) -> str:
@@ -96,13 +92,14 @@ class FileTools:
         """
         _require_whole_characters(new_text)
         gate = self._gate
-        with _editing, gate.deciding("edit", path), gate.place(_named(path), write=True) as place:
+        with _editing, gate.deciding("edit", path), gate.place(self._named(path), write=True) as place:
             gate.allowed("edit", place.path)
             with open(gate.open(place, os.O_RDONLY), "rb") as file:
                 if os.fstat(file.fileno()).st_size > MAX_EDIT_BYTES:
                     raise FileToolError(f"{path} is too large to edit: the limit is {size(MAX_EDIT_BYTES)}.")
-                opening, text = _opening(file), file.read().decode(errors="surrogateescape")
-            if is_other_encoding(opening) or would_mix_encodings(text, new_text):
+                is_other_encoding = encoding.is_other_encoding(file)
+                text = file.read().decode(errors="surrogateescape")
+            if is_other_encoding or encoding.edit_would_spoil(text, old_text, new_text):
                 raise _not_text(path)
             text, count = replaced(text, old_text, new_text, replace_all)
             with replacing(gate, place, "edit") as new:
@@ -136,7 +133,9 @@ class FileTools:
             raise FileToolError('A pattern cannot hold ".." after a wildcard. Put the folder in path.')
         folder = (fixed if path in ("", ".") else os.path.join(path, fixed)) if fixed else path
         folders_only, rest = rest.endswith("/"), rest.rstrip("/")
-        found = self._entries("glob", folder, "/" in rest or "**" in rest, _matcher([_named(rest) or "*"]))
+        found = self._entries(
+            "glob", folder, "/" in rest or "**" in rest, _matcher([_unescaped(rest) or "*"])
+        )
         if folders_only:
             found = (entry for entry in found if entry.kind == stat.S_IFDIR)
         return _listing(map(self._name, found), offset) or f"Nothing matches {pattern!r}."
@@ -150,7 +149,7 @@ class FileTools:
             include: Search only files whose name matches this, such as "*.py".
             ignore_case: Let upper and lower case match each other.
         """
-        wanted = _included(_named(include), _named(path)) if include else lambda _: True
+        wanted = _included(_unescaped(include), self._named(path)) if include else lambda _: True
         try:
             searcher = Searcher(pattern, ignore_case)
         except (re.error, OverflowError, RecursionError) as error:
@@ -180,7 +179,7 @@ class FileTools:
             destination: Its new path, or an existing folder to move it into.
             overwrite: Replace a file that is already there.
         """
-        moved = self._guard.move(_named(source), _named(destination), overwrite=overwrite)
+        moved = self._guard.move(self._named(source), self._named(destination), overwrite=overwrite)
         return f"Moved {source} to {one_line_name(moved)}."
 
     def copy(self, source: str, destination: str, overwrite: bool = False) -> str:
@@ -191,7 +190,7 @@ class FileTools:
             destination: The path of the copy, or an existing folder to copy it into.
             overwrite: Replace a file that is already there.
         """
-        copied = self._guard.copy(_named(source), _named(destination), overwrite=overwrite)
+        copied = self._guard.copy(self._named(source), self._named(destination), overwrite=overwrite)
         return f"Copied {source} to {one_line_name(copied)}."
 
     def delete(self, path: str, recursive: bool = False) -> str:
@@ -201,7 +200,7 @@ class FileTools:
             path: What to delete, relative to the workspace.
             recursive: Delete a folder with all that is in it.
         """
-        self._guard.delete(_named(path), recursive=recursive)
+        self._guard.delete(self._named(path), recursive=recursive)
         return f"Deleted {path}."
 
     def _entries(
@@ -217,7 +216,7 @@ class FileTools:
                 and not gate.policy.refusal(folder.path, False, True)
             )
 
-        with gate.deciding(operation, path), gate.place(_named(path), write=False, folder=True) as top:
+        with gate.deciding(operation, path), gate.place(self._named(path), write=False, folder=True) as top:
             gate.allowed(operation, top.path)
             if top.status() is None:
                 raise os_error(errno.ENOENT)
@@ -229,6 +228,15 @@ class FileTools:
                 usable = entry.kind != UNREADABLE and wanted(entry.place.path[start:])
                 if usable and not gate.refusal_of(entry, write=False):
                     yield entry
+
+    def _named(self, path: str) -> str:
+        """The path that a listed one stands for. A name may also really hold what looks like an escape."""
+        if (unescaped := _unescaped(path)) == path:
+            return path
+        with suppress(OSError), locate(self._gate.roots, self._gate.roots.text_of(path), False) as place:
+            if not place.problem and place.status():
+                return path
+        return unescaped
 
     def _shown(self, path: str) -> str:
         return one_line_name(self._gate.roots.shown(path))
@@ -249,9 +257,9 @@ class FileTools:
                 continue
             # It may have just gone, or not be ours to read.
             with suppress(OSError), open(self._gate.open(entry.place, os.O_RDONLY), "rb") as file:
-                if _is_binary(file):
+                if encoding.is_binary(file):
                     continue
-                if is_other_encoding(_opening(file)):
+                if encoding.is_other_encoding(file):
                     not_text.append(entry.place.path)
                 else:
                     yield from blocks_of(entry.place.path, file, not_text)
@@ -266,18 +274,9 @@ class FileTools:
             note_read(gate, place, file)
 
 
-def _named(path: str) -> str:
+def _unescaped(path: str) -> str:
     """A name that is not UTF-8, such as one in GBK, is listed with escapes, and so comes back with them."""
     return _ESCAPED_BYTE.sub(lambda match: chr(int(match[1], 16)), path)
-
-
-def _opening(file: io.BufferedReader) -> bytes:
-    return file.peek(1024)[:1024]
-
-
-def _is_binary(file: io.BufferedReader) -> bool:
-    opening = _opening(file)
-    return b"\0" in opening and not opening.startswith(UTF16_MARKS)  # UTF-16 is told of
 
 
 def _require_whole_characters(text: str) -> None:

@@ -1,38 +1,16 @@
-"""Decoding, paging and editing the text of one file."""
+"""Paging and editing the text of one file."""
 
 import re
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from typing import IO
 
 PAGE_CHARS = 50_000
 _BLOCK_CHARS = 1024**2
 _LONG_LINE = 1000
 _LINE_END = re.compile(r"\r?\n")  # a CR by itself in old_text means only that
-_BAD_BYTE = re.compile("[\udc80-\udcff]")  # as "surrogateescape" decodes one
-UTF16_MARKS = (BOM_UTF16_LE, BOM_UTF16_BE)
 
 
 class FileToolError(Exception):
     """The call cannot be carried out as it stands. The message tells the model what to change."""
-
-
-def is_other_encoding(data: bytes) -> bool:
-    """Whether too much of it is not UTF-8 for the rest to be of use. Its last character may be cut off."""
-    bad = len(data) - len(data.decode(errors="ignore").encode())
-    return data.startswith(UTF16_MARKS) or bad > max(3, len(data) // 10)
-
-
-def with_bad_bytes_marked(text: str) -> str:
-    text, count = _BAD_BYTE.subn("\ufffd", text)
-    note = "[Bytes that are not UTF-8 are shown as \ufffd. Leave them out of an edit's old_text.]"
-    return text.removesuffix("\n") + f"\n{note}" if count else text
-
-
-def would_mix_encodings(text: str, new: str) -> bool:
-    """As Chinese would in code whose few comments are in GBK."""
-    if new.isascii() or not (bad := len(_BAD_BYTE.findall(text))):
-        return False
-    return 2 * bad >= len(text) - len(text.encode("ascii", "ignore"))
 
 
 def page(text: IO[str], offset: int, limit: int, column: int) -> str:
