@@ -257,6 +257,14 @@ async def fetch_async(key: str, city: str) -> str:
     return fetch(key, city)
 
 
+def launch(args: list[str], kwargs: str = "none") -> str:
+    return f"{args} {kwargs}"
+
+
+def find(text: str, **filters: int) -> dict:
+    return filters
+
+
 class Doubler:
     def __call__(self, n: int) -> int:
         return 2 * n
@@ -273,6 +281,13 @@ class Doubler:
         (partial(fetch, "k"), {"city": "Oslo"}, "k Oslo 1", "city days"),
         (partial(fetch, key="k"), {"city": "Oslo", "days": "2"}, "k Oslo 2", "city days"),
         (partial(fetch_async, key="k"), {"city": "Oslo"}, "k Oslo 1", "city"),
+        (tracefence.trace(partial(fetch, key="k")), {"city": "Oslo"}, "k Oslo 1", "city days"),
+        (launch, {"args": ["-l"]}, "['-l'] none", "args kwargs"),
+        (launch, {"args": [], "kwargs": "some"}, "[] some", "args kwargs"),
+        (lambda args, *rest: [args, *rest], {"args": 1, "rest": [2]}, [1, 2], "args rest"),
+        (find, {"text": "a"}, {}, "text filters"),
+        (find, {"text": "a", "filters": {"year": 2020}}, {"year": 2020}, "text filters"),
+        (lambda **kwargs: kwargs, {"kwargs": {"a": 1}}, {"a": 1}, "kwargs"),
         (Doubler(), {"n": 2}, 4, "n"),
     ],
 )
@@ -291,3 +306,31 @@ def test_the_paths_in_star_args_are_checked():
 
     results = [registry.invoke("read_all", {"paths": paths}) for paths in (["a"], ["a", "../b"], "ab")]
     assert [result.status for result in results] == ["success", "denied", "failure"]
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments"),
+    [
+        (partial(fetch, key="hidden"), {"city": "Oslo", "key": "mine"}),
+        (tracefence.trace(partial(fetch, key="hidden")), {"city": "Oslo", "key": "mine"}),
+        (partial(find, key="hidden"), {"text": "a", "key": "mine"}),
+        (partial(find, key="hidden"), {"text": "a", "filters": {"key": "mine"}}),
+    ],
+)
+def test_a_model_can_neither_see_nor_change_what_a_partial_has_fixed(function, arguments):
+    registry = ToolRegistry()
+    registry.register(function, name="work", sensitive=[])
+
+    result = registry.invoke("work", arguments)
+
+    assert "unexpected keyword argument 'key'" in result.error
+    assert "hidden" not in registry.prompt() + result.error
+
+
+def test_the_paths_in_a_dict_of_keywords_are_checked():
+    registry = ToolRegistry(WorkspaceGuard("ws"))
+    registry.register(lambda **options: "read", name="read", sensitive=[])
+    (converted,) = registry.to_langchain()
+
+    assert converted.invoke({"options": {"path": "a"}}) == "read"
+    assert converted.invoke({"options": {"path": "../a"}}).startswith("Refused")

@@ -3,28 +3,38 @@
 import functools
 import inspect
 from collections.abc import Callable
+from inspect import Parameter
 from typing import Any, get_type_hints
+
+from tracefence.tools.partials import layers, offered_signature
 
 
 def described_as(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """As `functools.wraps`, for a wrapper that takes every argument by name."""
-    inner, fixed = function, set[str]()
-    while isinstance(inner, functools.partial):
-        fixed.update(inner.keywords)  # the model may neither see nor change them
-        inner = inner.func
+    partials = [layer for layer in layers(function) if isinstance(layer, functools.partial)]
+    inner = partials[-1].func if partials else function
     if not (inspect.isroutine(inner) or inspect.isclass(inner) or hasattr(inner, "__wrapped__")):
         inner = type(inner).__call__
-    offered = [
-        p.replace(kind=p.POSITIONAL_OR_KEYWORD) if p.kind is p.POSITIONAL_ONLY else p
-        for p in inspect.signature(function).parameters.values()
-        if p.name not in fixed
-    ]
-    # LangChain looks up each argument of the docstring here, so the fixed ones stay.
+    signature = _for_langchain(offered_signature(function))
+    # LangChain looks up each argument of the docstring here, so those that a partial has fixed stay.
     hints = get_type_hints(inner, include_extras=True)
 
     def describe(wrapper: Any) -> Any:
         functools.update_wrapper(wrapper, inner)
-        wrapper.__signature__, wrapper.__annotations__ = inspect.Signature(offered), hints
+        wrapper.__signature__, wrapper.__annotations__ = signature, hints
         return wrapper
 
     return describe
+
+
+def _for_langchain(signature: inspect.Signature) -> inspect.Signature:
+    parameters = [
+        p.replace(kind=p.POSITIONAL_OR_KEYWORD) if p.kind is p.POSITIONAL_ONLY else p
+        for p in signature.parameters.values()
+    ]
+    # LangChain keeps a parameter with one of these names only if the function has a starred one too.
+    # The underscore keeps the added one out of the schema.
+    for name, starred in (("args", Parameter.VAR_POSITIONAL), ("kwargs", Parameter.VAR_KEYWORD)):
+        if name in signature.parameters and all(p.kind is not starred for p in parameters):
+            parameters.append(Parameter(f"_{name}", starred))
+    return inspect.Signature(sorted(parameters, key=lambda p: p.kind))

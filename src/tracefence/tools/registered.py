@@ -8,6 +8,7 @@ from typing import Any
 from tracefence.errors import did_you_mean
 from tracefence.guard.decorator import argument_checker
 from tracefence.guard.gate import Gate
+from tracefence.tools.partials import fixed_keywords, offered_signature
 
 Bound = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -40,13 +41,16 @@ def from_function(function: Any, name: str | None, gate: Gate | None, paths: Any
     name = name or getattr(function, "__name__", "")
     if not name or name == "<lambda>":
         raise ValueError(f"{function!r} has no name of its own. Pass name=.")
-    signature = inspect.signature(function).replace(return_annotation=inspect.Signature.empty)
+    signature, fixed = offered_signature(function), fixed_keywords(function)
     check = argument_checker(gate, function, name, paths) if gate else None
 
     def bind(arguments: dict[str, Any]) -> Bound:
         kwargs = dict(arguments)
         try:
             args = _take_positional(signature, kwargs)
+            _spread_keywords(signature, kwargs)
+            if overridden := fixed & kwargs.keys():  # `**kwargs` would take it
+                raise TypeError(f"got an unexpected keyword argument {min(overridden)!r}")
             signature.bind(*args, **kwargs)
         except TypeError as error:
             unknown = next((str(key) for key in kwargs if key not in signature.parameters), "")
@@ -57,7 +61,7 @@ def from_function(function: Any, name: str | None, gate: Gate | None, paths: Any
     return RegisteredTool(
         name=name,
         description=(inspect.getdoc(getattr(function, "func", function)) or "").partition("\n\n")[0],
-        arguments=tuple(signature.parameters),
+        arguments=(*signature.parameters, *sorted(fixed)),
         parameters=str(signature),
         function=function,
         bind=bind,
@@ -77,6 +81,16 @@ def _take_positional(signature: inspect.Signature, arguments: dict[str, Any]) ->
     if missing := [p.name for p in leading if p.name not in arguments and p.default is p.empty]:
         raise TypeError(f"missing a required argument: {missing[0]!r}")
     return (*(arguments.pop(p.name, p.default) for p in leading), *(rest or ()))
+
+
+def _spread_keywords(signature: inspect.Signature, arguments: dict[str, Any]) -> None:
+    """`**kwargs` may be given as a dict under its name, which is how LangChain describes it to a model."""
+    stars = next((p.name for p in signature.parameters.values() if p.kind is p.VAR_KEYWORD), "")
+    if stars and isinstance(arguments.get(stars), dict | None):
+        more = arguments.pop(stars, None) or {}
+        if misplaced := more.keys() & {*arguments, *signature.parameters} - {stars}:
+            raise TypeError(f"{min(misplaced)!r} does not belong in {stars!r}")
+        arguments.update(more)
 
 
 def checked_sensitive(name: str, fields: Iterable[str], arguments: Iterable[str]) -> tuple[str, ...]:

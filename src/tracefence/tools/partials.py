@@ -1,0 +1,26 @@
+"""What a `functools.partial` has fixed, such as a key or a tenant. A model may neither see nor change it."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+
+def layers(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
+    """`function`, and then what lies inside each partial or decorator."""
+    inner: Any = function
+    while inner is not None:
+        yield inner
+        inner = inner.func if isinstance(inner, functools.partial) else getattr(inner, "__wrapped__", None)
+
+
+def fixed_keywords(function: Callable[..., Any]) -> set[str]:
+    return {
+        name for each in layers(function) if isinstance(each, functools.partial) for name in each.keywords
+    }
+
+
+def offered_signature(function: Callable[..., Any]) -> inspect.Signature:
+    parameters = inspect.signature(function).parameters.values()
+    fixed = fixed_keywords(function)
+    return inspect.Signature([parameter for parameter in parameters if parameter.name not in fixed])
