@@ -3,13 +3,14 @@ from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
+from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 
 import tracefence
 from tests.analysis.runs import agent_run, findings, model_call, retrieval, tool_call
@@ -438,8 +439,8 @@ def test_a_models_call_is_made_up_for_by_the_tools_fallback_and_not_by_an_error_
 OFFERED = [{"type": "function", "function": {"name": "weather", "parameters": {}}}]
 
 
-def ask_in_a_span(name):
-    with tracefence.span("chat", "llm", input="q", tools=OFFERED) as step:
+def ask_in_a_span(name, tools=OFFERED):
+    with tracefence.span("chat", "llm", input="q", tools=tools) as step:
         step.output = {"role": "assistant", "tool_calls": [{"function": {"name": name, "arguments": "{}"}}]}
 
 
@@ -481,3 +482,86 @@ def test_a_tool_that_ran_exists_though_it_was_not_offered():
         tool_call("forecast")
 
     assert findings() == []
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        broken,
+        DOWN,
+        "primary(city): the weather",
+        {"toolSpec": {"name": "primary"}},
+        {"functionDeclarations": [{"name": "primary"}]},
+        {"type": "custom", "custom": {"name": "primary"}},
+        {"type": "namespace", "name": "crm", "tools": [{"type": "function", "name": "primary"}]},
+        {"type": "mcp", "server_label": "crm"},
+    ],
+)
+def test_a_tool_may_have_been_offered_in_a_form_whose_name_is_not_recorded(definition):
+    ask_in_a_span("primary", [*OFFERED, definition])
+
+    assert findings() == []
+
+
+def test_a_fallback_does_not_make_up_for_another_step_that_failed_meanwhile():
+    def node(state, config):
+        def meanwhile(city):
+            with suppress(ConnectionError):
+                DOWN.invoke({"city": "Bern"}, config)
+            return weather.invoke({"city": "Bern"}, config)
+
+        return RunnableLambda(meanwhile).with_fallbacks([weather]).invoke("Oslo", config)
+
+    RunnableLambda(node).invoke({})
+
+    assert summary() == [("tool-error", "error")]
+
+
+class InOrder(GenericFakeChatModel):
+    """Its replies do not depend on how much of the history it is shown."""
+
+    def bind_tools(self, tools, **kwargs):
+        return self
+
+
+def always_oslo(call_ids="abc", **options):
+    replies = [reply for each in call_ids for reply in (ai("", call("weather", each, city="Oslo")), "Done.")]
+    return create_agent(InOrder(messages=iter(replies)), [weather], **options)
+
+
+def keeping_last(count):
+    return wrap_model_call(lambda request, run: run(request.override(messages=request.messages[-count:])))
+
+
+@pytest.mark.parametrize(("call_ids", "kept"), [("aaa", 99), ("abc", 3), ("abc", 2)])
+@pytest.mark.parametrize("asks", [False, True])
+def test_a_trimmed_history_or_a_reused_call_id_is_no_fork(call_ids, kept, asks):
+    middleware = [keeping_last(kept), HumanInTheLoopMiddleware({"weather": asks})]
+    agent = always_oslo(call_ids, middleware=middleware, checkpointer=InMemorySaver())
+    for question in "123":
+        agent.invoke(ask(question), THREAD)
+        if asks:
+            agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), THREAD)
+
+    assert summary() == [("repeated-call", "warning")]
+
+
+@pytest.mark.parametrize("opening", [[("ai", "Hello.")], [("user", "An example."), ("ai", "Its answer.")]])
+def test_turns_that_all_open_with_the_same_messages_are_no_forks(opening):
+    agent = always_oslo()
+    for question in "123":
+        agent.invoke({"messages": [*opening, ("user", question)]}, THREAD)
+
+    assert summary() == [("repeated-call", "warning")]
+
+
+def test_resuming_a_graph_that_has_no_model_is_no_fork():
+    graph = StateGraph(MessagesState).add_node(
+        "look", lambda state: weather.invoke(interrupt("Where?")) and {}
+    )
+    graph = graph.add_edge(START, "look").add_edge("look", "look").compile(InMemorySaver())
+    graph.invoke(ask(), THREAD)
+    for _ in range(3):
+        graph.invoke(Command(resume="Oslo"), THREAD)
+
+    assert summary() == [("repeated-call", "warning")]

@@ -15,7 +15,11 @@ class Fallbacks:
         branch = span
         while parent := branch.parent:
             for wrapper in self._wrappers.get(parent, ()):
-                if _went_on(wrapper, branch, parent.children) and _stands_for(wrapper, span):
+                # Beside the wrapper, an unrelated step may have run at the same time.
+                is_alternative = wrapper is parent or _has_same_input(wrapper, branch)
+                # The fallback of a whole ToolNode is given the state, and only tells the model of the error.
+                stands_for_it = not span.action or _has_same_input(wrapper, span)
+                if is_alternative and stands_for_it and _went_on(wrapper, branch, parent.children):
                     return True
             if not parent.failed:
                 break
@@ -39,9 +43,9 @@ def _went_on(wrapper: Span, failed: Span, siblings: list[Span]) -> bool:
     return any(s.end and s.status == "success" and since <= s.start_ts <= s.end.ts <= until for s in siblings)
 
 
-def _stands_for(wrapper: Span, call: Span) -> bool:
-    """The fallback of a whole ToolNode is given the state, and only tells the model of the error."""
-    given = wrapper.input
-    return (
-        not call.action or given == call.input or (isinstance(given, dict) and given.get("name") == call.name)
-    )
+def _has_same_input(wrapper: Span, step: Span) -> bool:
+    """A tool may be given its arguments, its only argument or a model's whole call."""
+    given, taken = wrapper.input, step.input
+    if isinstance(given, dict):
+        return taken in (given, given.get("args", given)) or given.get("name") == step.name
+    return given == taken or (isinstance(taken, dict) and [given] == list(taken.values()))

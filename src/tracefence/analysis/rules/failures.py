@@ -8,6 +8,7 @@ from itertools import filterfalse
 from tracefence.analysis.case import Case
 from tracefence.analysis.fallbacks import Fallbacks
 from tracefence.analysis.findings import Found, Phrase, rule
+from tracefence.analysis.offers import not_offered
 from tracefence.analysis.rules.effects import went_wrong
 from tracefence.analysis.rules.wording import called, counted, followed, grouped, say
 from tracefence.events.lines import AgentFinish, GuardDecision, ToolLateEnd
@@ -48,25 +49,11 @@ def _unknown_calls(case: Case) -> Iterator[tuple[Span, str, Span | None]]:
     for span in recorded:
         yield span, span.name, case.trace.span(span.action.decided_by) if span.action else None
     # A loop of the user's own may leave no step for such a call, and then only the reply shows it.
-    replies = [(reply, name) for reply in case.models for name in _not_offered(reply)]
+    replies = [(reply, name) for reply in case.models for name in not_offered(reply)]
     for name in dict.fromkeys(name for _, name in replies):
         calls = (span for span in case.tools if span.name == name)
         if not any(span in recorded or span.status == "denied" or not went_wrong(span) for span in calls):
             yield from ((reply, name, reply) for reply, asked in replies if asked == name)
-
-
-def _not_offered(reply: Span) -> list[str]:
-    if not (offered := reply.field("tools")):
-        return []
-    calls = reply.field("tool_calls") or []
-    if not calls and reply.field("finish_reason") == "tool_use":  # Anthropic's own client
-        calls = [
-            b
-            for b in reply.output.get("content") or ()
-            if isinstance(b, dict) and b.get("type") == "tool_use"
-        ]
-    names = (call.get("name") for call in calls if isinstance(call, dict))
-    return [name for name in names if name and isinstance(name, str) and name not in offered]
 
 
 @rule("invalid-arguments", "error", "Describe each parameter in the tool's schema, with an example value.")

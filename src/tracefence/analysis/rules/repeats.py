@@ -82,7 +82,7 @@ def _on_this_branch(case: Case) -> list[Call]:
     """The calls of earlier turns, without those that a fork from a checkpoint has left behind."""
     kept: list[Call] = []
     for turn, following in pairwise([*case.earlier, case.trace]):
-        is_left = left_behind_by(following)
+        is_left = left_behind_by(following, case.earlier)
         kept = [call for call in kept + _calls(turn) if not is_left(call.span, call.reply)]
     return kept
 
