@@ -98,10 +98,11 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature:
 
 def _methods(function: Callable[..., Any]) -> dict[str, Any]:
     """Those of a callable object, such as `cache_clear`. `functools.wraps` copies only its `__dict__`."""
-    members = inspect.getmembers_static(
-        type(function), lambda member: callable(member) and inspect.isroutine(member)
-    )
-    return {name: getattr(function, name) for name, _ in members if not name.startswith("_")}
+    kind = type(function)
+    public = (name for name in dir(kind) if not name.startswith("_"))
+    members = {name: inspect.getattr_static(kind, name, None) for name in public}  # no property is run
+    methods = (name for name, member in members.items() if callable(member) and inspect.isroutine(member))
+    return {name: getattr(function, name) for name in methods}
 
 
 def _arguments(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
