@@ -287,6 +287,8 @@ class Doubler:
         (lambda args, *rest: [args, *rest], {"args": 1, "rest": [2]}, [1, 2], "args rest"),
         (find, {"text": "a"}, {}, "text filters"),
         (find, {"text": "a", "filters": {"year": 2020}}, {"year": 2020}, "text filters"),
+        (find, {"text": "a", "year": 2020, "json": 1}, {"year": 2020, "json": 1}, "text filters"),
+        (lambda **kwargs: kwargs, {"a": 1, "kwargs": {"b": 2}}, {"a": 1, "b": 2}, "kwargs"),
         (lambda **kwargs: kwargs, {"kwargs": {"a": 1}}, {"a": 1}, "kwargs"),
         (Doubler(), {"n": 2}, 4, "n"),
     ],

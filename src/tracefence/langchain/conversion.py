@@ -21,7 +21,7 @@ from tracefence.langchain.fenced_tool import (
     with_path_checks,
 )
 from tracefence.langchain.runs import OpenRun, open_runs
-from tracefence.langchain.signatures import described_as
+from tracefence.langchain.signatures import described_as, gather_unknown_arguments
 from tracefence.langchain.tool_calls import failed_phase
 from tracefence.recorder.current import current_span
 from tracefence.tools.calls import failing_in
@@ -45,8 +45,10 @@ def to_langchain(entry: RegisteredTool, gate: Gate | None) -> BaseTool:
         return fenced(tool, timeout=entry.timeout)
     is_file_tool = isinstance(getattr(entry.function, "__self__", None), FileTools)
     parameters = inspect.signature(entry.function).parameters.values()
+    if stars := next((each.name for each in parameters if each.kind is each.VAR_KEYWORD), None):
+        gather_unknown_arguments(tool, stars, known={each.name for each in parameters})
     # Pydantic leaves a name such as `_runtime` out of the schema, and LangGraph still injects it.
-    if not any(each.kind is each.VAR_KEYWORD or each.name.startswith("_") for each in parameters):
+    elif not any(each.name.startswith("_") for each in parameters):
         forbid_unknown_arguments(tool)
     told = (*fence_of(tool).told, *(OSError, FileToolError, ValidationError) * is_file_tool)
     return fenced(

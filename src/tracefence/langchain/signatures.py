@@ -6,6 +6,9 @@ from collections.abc import Callable
 from inspect import Parameter
 from typing import Any, get_type_hints
 
+from langchain_core.tools import BaseTool
+from pydantic import BaseModel, create_model, model_validator
+
 from tracefence.tools.partials import layers, offered_signature
 
 
@@ -25,6 +28,21 @@ def described_as(function: Callable[..., Any]) -> Callable[[Callable[..., Any]],
         return wrapper
 
     return describe
+
+
+def gather_unknown_arguments(tool: BaseTool, stars: str, known: set[str]) -> None:
+    """LangChain drops what the schema does not list, so it is moved into the dict for `**kwargs`."""
+    schema: Any = tool.args_schema
+    if not issubclass(schema, BaseModel) or stars not in schema.model_fields:
+        return
+
+    def gathered(given: Any) -> Any:
+        unknown = {name: value for name, value in given.items() if name not in known}
+        listed = given.get(stars) or {}
+        return given | {stars: listed | unknown} if unknown and isinstance(listed, dict) else given
+
+    validators: Any = {"gathered": model_validator(mode="before")(gathered)}
+    tool.args_schema = create_model(schema.__name__, __base__=schema, __validators__=validators)
 
 
 def _for_langchain(signature: inspect.Signature) -> inspect.Signature:
