@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
+import tracefence
 from tests.guard import decoys
 from tests.support import events
 from tracefence import ToolRegistry
@@ -255,6 +256,18 @@ def test_a_file_with_a_gbk_name_is_used_by_the_name_that_is_listed(tools):
     assert (tools.glob(listed), tools.list_files(listed_folder)) == (listed, f"{listed} (5 B)")
     assert tools.grep("newer", listed_folder, include=listed) == f"{listed}:1: newer"
     assert (Path("copy").read_text(), len(os.listdir(folder))) == ("newer", 1)
+
+
+def test_a_gbk_name_is_in_the_log_as_it_is_listed(tools, recording):
+    decoys.put({os.fsdecode("报告.txt".encode("gbk")): "old"})
+    listed = tools.glob("*.txt")
+
+    with tracefence.span("write_file", "tool"):
+        tools.write_file(listed, "new")
+
+    (end,) = events("tool_end")
+    assert [os.path.basename(file["path"]) for file in end["files"]] == [listed]
+    assert os.path.basename(events("guard")[-1]["path"]) == listed
 
 
 def test_a_denied_name_stays_denied_when_it_is_spelled_as_bytes():

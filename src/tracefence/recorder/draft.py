@@ -48,12 +48,16 @@ class Draft(msgspec.Struct):
         return self.capture(arguments, lambda walk, value: walk.arguments(tool_name, value))
 
     def label(self, value: Any, limit: int = MAX_LABEL) -> Any:
-        """A name, an id or a path: masked, of bounded length, and with no full value. None stays None."""
+        """A name or an id: masked, of bounded length, and with no full value. None stays None."""
         if value is None or (type(value) is str and value in self.masker.clean and not self.memo.masking):
             return value
         captured = self.capture(value)
         self.kinds |= captured.kinds
         return as_text(captured.plain)[:limit]
+
+    def path(self, path: str | None) -> Any:
+        """Bytes that are not UTF-8 are escaped, as the file tools list them, so that two names stay two."""
+        return self.label(path and path.encode(errors="backslashreplace").decode(), MAX_PATH)
 
     def clip(self, field: str, masked_text: str, limit: int) -> str:
         if len(masked_text) <= limit:

@@ -11,7 +11,7 @@ from tracefence.recorder import current
 from tracefence.recorder.blocks import Block
 from tracefence.recorder.chain_span import ChainSpan
 from tracefence.recorder.core import Recorder
-from tracefence.recorder.draft import MAX_PATH, Draft
+from tracefence.recorder.draft import Draft
 from tracefence.recorder.labels import NO_LABELS, Labels, current_labels
 from tracefence.recorder.memo import Memo
 from tracefence.recorder.model_span import ModelSpan
@@ -173,7 +173,7 @@ def guard_decision(
             **ids, decision=decision, rule=draft.label(rule), level=level, operation=operation
         )
         event.tool = draft.label(tool)
-        event.path = draft.label(path, MAX_PATH)
+        event.path = draft.path(path)
         event.reason = None if reason is None else draft.text("reason", draft.capture(reason))
         if policy is not None:
             draft.keep("policy", draft.capture(policy, Snapshot.whole))

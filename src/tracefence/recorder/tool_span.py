@@ -16,7 +16,7 @@ from tracefence.events.lines import (
     ToolStart,
 )
 from tracefence.masking.declared import recognise_renamed
-from tracefence.recorder.draft import MAX_PATH, Draft
+from tracefence.recorder.draft import Draft
 from tracefence.recorder.outcome import Outcome
 from tracefence.recorder.run import Run
 from tracefence.recorder.spans import LiveSpan
@@ -125,8 +125,7 @@ class ToolSpan(LiveSpan):
 
     def _files(self, draft: Draft) -> list[FileChange]:
         return [
-            msgspec.structs.replace(change, path=draft.label(change.path, MAX_PATH))
-            for change in self.outcome.files
+            msgspec.structs.replace(change, path=draft.path(change.path)) for change in self.outcome.files
         ]
 
     def _action(self, request: Request, start_draft: Draft, start: ToolStart) -> Event:
