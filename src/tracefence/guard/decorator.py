@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tracefence.errors import SettingsError
+from tracefence.functions import signature_of
 from tracefence.guard.arguments import PathArguments
 from tracefence.guard.gate import Gate
 from tracefence.guard.path_names import holds_text
@@ -57,7 +58,7 @@ def checked_function(
 def argument_checker(
     gate: Gate, function: Any, name: str, declared: Any = None, must_have_paths: bool = False
 ) -> Callable[[tuple[Any, ...], dict[str, Any]], tuple[tuple[Any, ...], dict[str, Any]]]:
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     parameters = signature.parameters.values()
     keywords = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
     described = {p.name: _described(p) for p in parameters if p.name not in (*_FRAMEWORK_ARGUMENTS, keywords)}

@@ -11,6 +11,7 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import ValidationError
 
+from tracefence.functions import signature_of
 from tracefence.guard.gate import Gate
 from tracefence.langchain.fenced_tool import (
     fence_of,
@@ -44,7 +45,7 @@ def to_langchain(entry: RegisteredTool, gate: Gate | None) -> BaseTool:
     if entry.langchain_tool:
         return fenced(tool, timeout=entry.timeout)
     is_file_tool = isinstance(getattr(entry.function, "__self__", None), FileTools)
-    parameters = inspect.signature(entry.function).parameters.values()
+    parameters = signature_of(entry.function).parameters.values()
     if stars := next((each.name for each in parameters if each.kind is each.VAR_KEYWORD), None):
         gather_unknown_arguments(tool, stars, known={each.name for each in parameters})
     # Pydantic leaves a name such as `_runtime` out of the schema, and LangGraph still injects it.

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from tracefence.errors import did_you_mean
+from tracefence.functions import signature_of
 from tracefence.masking.custom import named_values, names_pattern
 from tracefence.masking.masks import SENSITIVE, is_mask
 from tracefence.masking.names import spelling
@@ -72,7 +73,7 @@ def _refuse_unknown(fields: Iterable[str], tool_name: str, function: Any) -> Non
     """A misspelt field would leak in silence. One may be nested, so only flat signatures can tell."""
     if not inspect.isfunction(function):
         return
-    parameters = inspect.signature(function).parameters
+    parameters = signature_of(function).parameters
     types = {getattr(each.annotation, "__name__", str(each.annotation)) for each in parameters.values()}
     open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     if types and types <= {"str", "int", "float", "bool"} and not open_ended:

@@ -7,6 +7,7 @@ from types import CoroutineType
 from typing import Any, TypeVar, overload
 
 from tracefence.events.lines import Kind
+from tracefence.functions import signature_of
 from tracefence.masking.declared import DECLARED
 from tracefence.recorder.current import current_span
 from tracefence.recorder.manual import span
@@ -91,7 +92,7 @@ def trace(name: Any = None, *, kind: Kind = "chain", **details: Any) -> Any:
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:
     try:
-        return inspect.signature(function)
+        return signature_of(function)
     except ValueError:  # many builtins have none
         return inspect.signature(lambda *args, **kwargs: None)
 

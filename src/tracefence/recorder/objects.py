@@ -4,6 +4,7 @@ A user's `__repr__`, properties and iterators are never run: they may be slow, q
 or consume a stream, and recording must not change what the agent does.
 """
 
+import builtins
 import dataclasses
 import datetime
 import decimal
@@ -134,9 +135,10 @@ def _set(value: set[Any]) -> list[Any]:
     return sorted(value) if {type(item) for item in value} in ({str}, {int}) else list(value)
 
 
+_FROZEN_DICT = getattr(builtins, "frozendict", types.MappingProxyType)  # from Python 3.15
 _STANDARD: dict[Converter, tuple[type, ...]] = {
     lambda value: dict(dict.items(value)): (dict,),
-    dict: (types.MappingProxyType, UserDict, ChainMap),
+    dict: (types.MappingProxyType, _FROZEN_DICT, UserDict, ChainMap),
     lambda value: list(list.__iter__(value)): (list,),
     list: (deque, UserList),
     _tuple: (tuple,),

@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tracefence.functions import signature_of
+
 
 def layers(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
     """`function`, and then what lies inside each partial or decorator."""
@@ -21,6 +23,6 @@ def fixed_keywords(function: Callable[..., Any]) -> set[str]:
 
 
 def offered_signature(function: Callable[..., Any]) -> inspect.Signature:
-    parameters = inspect.signature(function).parameters.values()
+    parameters = signature_of(function).parameters.values()
     fixed = fixed_keywords(function)
     return inspect.Signature([parameter for parameter in parameters if parameter.name not in fixed])
