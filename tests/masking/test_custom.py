@@ -44,6 +44,8 @@ def test_rules_in_the_settings_file_reach_redact():
             '{"home_address": {"at": "Main", "no": 1}}',
             '{"home_address": {"at": "<sensitive>", "no": "<sensitive>"}}',
         ),
+        ("home_address=At(street='Main)', no=1), n=2", "home_address=<sensitive>, n=2"),
+        ("User(home_address=At(street=1 Main St, city=Oslo))", "User(home_address=<sensitive>)"),
         ("Home address: 1 Main St\nAge: 3", "Home address: <sensitive>\nAge: 3"),
         ("姓名：张三，你好", "姓名：<sensitive>，你好"),
         (json.dumps({"姓名": "张三"}), '{"\\u59d3\\u540d": "<sensitive>"}'),

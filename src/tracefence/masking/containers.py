@@ -7,14 +7,19 @@ from tracefence.masking.rule import Regex
 
 
 class Leaf(NamedTuple):
-    keys: tuple[str, ...]  # its own and the one above, as far as there are any
+    keys: tuple[str, ...]  # its own and those above it, the nearest first
     start: int
     end: int
 
 
+_CLASS = r"(?:namespace|[A-Z]|[^\x00-\x7f])(?:\w|[^\x00-\x7f]){0,40}+"
+OBJECT = rf"""\[?(?:{_CLASS})?(?=\((?:\\*["']|(?:\w|[^\x00-\x7f]){{1,40}}+=))"""
+opens_object = Regex(OBJECT)  # as in Order(id=…), [Order(…)] or ("…",)
+
+_MOST_KEYS = 6
 _PART = Regex(
     r"""(?<!\\)(?P<escape>\\*+)(?P<quote>["'])(?P<string>.*?)(?<!\\)(?P=escape)(?P=quote)(?P<colon>\s*:)?"""
-    r"|\b(?P<word>[A-Za-z_]\w*+) ?:|(?P<number>-?\d[\d.]*)|[\[\]{}]"
+    r"|(?P<word>\b[A-Za-z_]\w*+|[^\x00-\x7f]{1,20}+)(?: ?:|=)|(?P<number>-?\d[\d.]*)|[\[\]{}()]"
 )
 _YAML_LINE = Regex(
     r"""(?:\r?\n|\\n)(?P<indent> *+(?:- )?)(?:(?P<key>[\w.-]{1,60}):(?: |(?=[\r\n\\])))?"""
@@ -26,14 +31,20 @@ _ELEMENT = Regex(
 
 
 def in_brackets(text: str, position: int) -> Iterator[Leaf]:
-    """`position` is at the opening bracket. Keys are no leaves. The last is empty, and marks the end."""
+    """`position` is at the opening bracket, or at the class before it. Only an object's parentheses count.
+
+    Keys are no leaves. The last is empty, and marks the end.
+    """
+    of_object = opens_object.match(text, position)
     keys: list[tuple[str, ...]] = [()]  # for each open bracket
     own: tuple[str, ...] = ()
     for part in _PART.finditer(text, position):
-        if part[0] in ("[", "{"):
-            keys.append((*own, *keys[-1])[:2])
+        if part[0] in ("(", ")") and not of_object:
+            continue
+        if part[0] in ("[", "{", "("):
+            keys.append((*own, *keys[-1])[:_MOST_KEYS])
             own = ()
-        elif part[0] in ("]", "}"):
+        elif part[0] in ("]", "}", ")"):
             keys.pop()
             own = ()
             if len(keys) < 2:
@@ -42,7 +53,7 @@ def in_brackets(text: str, position: int) -> Iterator[Leaf]:
         elif part["colon"] or part["word"]:
             own = (part["word"] or part["string"],)
         else:
-            yield Leaf((*own, *keys[-1])[:2], *part.span("string" if part["quote"] else "number"))
+            yield Leaf((*own, *keys[-1]), *part.span("string" if part["quote"] else "number"))
     yield Leaf((), len(text), len(text))
 
 

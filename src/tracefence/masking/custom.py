@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from tracefence.errors import warn
-from tracefence.masking.containers import in_brackets
+from tracefence.masking.containers import in_brackets, opens_object
 from tracefence.masking.masks import SENSITIVE, canonical, is_mask
 from tracefence.masking.names import spelling
 from tracefence.masking.rule import Regex, Span, starts_word
@@ -106,6 +106,9 @@ def named_values(
 
 def _values(tie: re.Match[str]) -> Iterable[tuple[int, int]]:
     text, position = tie.string, tie.end()
+    if opens_object.match(text, position):  # whole, as Java prints an object's values with no quotes
+        *_, closing = in_brackets(text, position)
+        return [(position, closing.end)]
     if text.startswith(("{", "["), position) and not is_mask(text[position : text.find("]", position) + 1]):
         return [leaf[1:] for leaf in in_brackets(text, position)]
     value = read_value(tie, position)

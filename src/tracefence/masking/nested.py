@@ -2,7 +2,7 @@
 
 import re
 
-from tracefence.masking.containers import Leaf, in_brackets, in_elements, indented
+from tracefence.masking.containers import OBJECT, Leaf, in_brackets, in_elements, indented
 from tracefence.masking.loose import is_loose_number
 from tracefence.masking.names import CODE, PERSONAL_KINDS, REFERENCE, Field, field_named, is_descriptive
 from tracefence.masking.rule import Regex, Rule, Span
@@ -16,7 +16,7 @@ _NUMBER_KEY = Regex(
 )
 _YAML_KEY = Regex(r"(?:^|\n|\\n)( *+(?:- )?)[\w.-]*\Z")
 _PUBLIC_IN_JWK = ("n", "x", "y", "x5c", "x5t")
-_VALUE_KEY = Regex(r"(?i)value|val|text|plain(?:text)?")
+_VALUE_KEY = Regex(r"(?i)value|val|text|plain(?:text)?|值|明文")
 
 
 def _container(label: re.Match[str], spans: list[Span]) -> int:
@@ -30,7 +30,7 @@ def _container(label: re.Match[str], spans: list[Span]) -> int:
             return end
         leaves = indented(text, label.end(), len(key[1]))
     else:
-        leaves = (in_brackets if label.lastgroup == "brackets" else in_elements)(text, label.end())
+        leaves = (in_elements if label.lastgroup == "elements" else in_brackets)(text, label.end())
     for leaf in leaves:
         end = leaf.end
         if kind := _kind(text, leaf, outer):
@@ -40,11 +40,10 @@ def _container(label: re.Match[str], spans: list[Span]) -> int:
 
 def _kind(text: str, leaf: Leaf, outer: Field) -> str | None:
     key, value = leaf.keys[0] if leaf.keys else "", text[leaf.start : leaf.end]
-    if (
-        is_descriptive(key) or key in _PUBLIC_IN_JWK or field_named(key)
-    ):  # a name of its own is read as a label
+    # A telling name of its own is read as a label.
+    if is_descriptive(key) or key in _PUBLIC_IN_JWK or field_named(key):
         return None
-    field = (field_named(leaf.keys[1]) if len(leaf.keys) > 1 else None) or outer
+    field = next(filter(None, map(field_named, leaf.keys[1:])), outer)
     if field in (CODE, REFERENCE) or field.kind == "cookie":
         return None
     if field.kind in PERSONAL_KINDS:
@@ -60,13 +59,16 @@ def _kind(text: str, leaf: Leaf, outer: Field) -> str | None:
 
 _CLUES = [
     *["passw", "secret", "token", "keys", "api_key", "apikey", "credential", "密码"],
-    *["phone", "mobile", "passport", "card", "account", "ssn", "licen", "电话", "手机"],
+    *["phone", "mobile", "passport", "card", "account", "ssn", "licen"],
+    *["电话", "手机", "身份证", "护照", "银行卡"],
 ]
 RULES = [
     Rule(
         _CLUES,
         r"(?P<name>\w{3,20}+|[^\x00-\x7f]{2,4}+)"
         r"""(?:\\*["']? ?[:=] ?(?P<brackets>)(?=[{\[](?:\s|\\n){0,80}+(?:\\*["'{]|\w+:))"""
+        # Only as a repr spaces it. In code, `password = Field("…")` is a call, and holds no value.
+        rf"""|(?:\\*["']: |=)(?P<object>)(?={OBJECT})"""
         r"|:(?P<indented>)(?=(?:\r?\n|\\n)[ -])|>(?P<elements>)(?=(?:\s|\\n){0,80}+<\w))",
         _container,
     )
