@@ -1,7 +1,10 @@
 import asyncio
 import inspect
 import os
+from collections import OrderedDict, UserDict, deque, namedtuple
 from pathlib import Path
+from types import MappingProxyType
+from typing import Annotated, NewType
 
 import pytest
 
@@ -194,3 +197,36 @@ def test_path_arguments_are_told_by_name(tool, paths, others):
 )
 def test_access_is_a_write_unless_the_names_say_otherwise(tool, argument, access):
     assert access_of(argument, tool) == access
+
+
+Place = NewType("Place", Path)
+
+
+def test_annotations_written_as_text_are_read_as_they_would_be_evaluated(guard):
+    @guard
+    def build(made: "Place", x: "Annotated[str, '文件路径']", words: "str", price: "NotImported" = 0):  # noqa: F821
+        return made, x, words
+
+    assert build("a", "b", "c") == (f"{guard.root}/a", f"{guard.root}/b", "c")
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        lambda path: OrderedDict(path=path),
+        lambda path: MappingProxyType({"path": path}),
+        lambda path: UserDict(path=path),
+        lambda path: deque([{"path": path}]),
+        namedtuple("Options", "path"),
+    ],
+)
+def test_a_path_is_checked_in_any_of_pythons_containers(guard, holding):
+    @guard
+    def read(path, options):
+        return options
+
+    given = holding("docs/b.txt")
+    assert read("a.txt", given) == holding(f"{guard.root}/docs/b.txt")
+    assert given == holding("docs/b.txt")
+    with pytest.raises(Refused):
+        read("a.txt", holding("../secret.txt"))

@@ -4,11 +4,11 @@ import copy
 import functools
 import inspect
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, get_args
 
 from tracefence.errors import SettingsError
-from tracefence.functions import signature_of
+from tracefence.functions import evaluated, signature_of, without_alias
 from tracefence.guard.arguments import PathArguments
 from tracefence.guard.gate import Gate
 from tracefence.guard.path_names import holds_text
@@ -61,7 +61,9 @@ def argument_checker(
     signature = signature_of(function)
     parameters = signature.parameters.values()
     keywords = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
-    described = {p.name: _described(p) for p in parameters if p.name not in (*_FRAMEWORK_ARGUMENTS, keywords)}
+    described = {
+        p.name: _described(p, function) for p in parameters if p.name not in (*_FRAMEWORK_ARGUMENTS, keywords)
+    }
     described = dict.fromkeys(signature.parameters, Parameter()) | described
     signs = ToolSigns(name, inspect.getdoc(getattr(function, "func", function)) or "", described)
     paths = PathArguments(gate, signs, declared, open_ended=bool(keywords))
@@ -83,15 +85,31 @@ def argument_checker(
     return check
 
 
-def _described(parameter: inspect.Parameter) -> Parameter:
-    annotation, notes = parameter.annotation, getattr(parameter.annotation, "__metadata__", ())
-    kind = str(annotation.__origin__ if notes else annotation)
+def _described(parameter: inspect.Parameter, function: Any) -> Parameter:
+    written = parameter.annotation
+    parts = list(_parts_of(evaluated(written, function)))
+    notes = [note for part in parts for note in getattr(part, "__metadata__", ()) if isinstance(note, str)]
+    types = [part for part in parts if not hasattr(part, "__metadata__")]
+    # A name such as `FilePath` tells, even where it stands for `str`.
+    names = [written] if isinstance(written, str) and not notes else []
+    whole = next((part for part in types if without_alias(part) is part), None)
     return Parameter(
-        description=" ".join(note for note in notes if isinstance(note, str)),
-        is_path=bool(_PATH_TYPE.search(kind)),
-        is_string=annotation is parameter.empty or bool(_STRING_TYPE.fullmatch(kind)),
+        description=" ".join(notes),
+        is_path=any(_PATH_TYPE.search(str(each)) for each in (*names, *types)),
+        is_string=written is parameter.empty or bool(_STRING_TYPE.fullmatch(str(whole))),
         is_optional=parameter.default is not parameter.empty,
     )
+
+
+def _parts_of(kind: Any, depth: int = 6) -> Iterator[Any]:
+    """`kind`, and then the types that it stands for or holds. An alias may hold itself."""
+    yield kind
+    if hasattr(kind, "__metadata__"):
+        inner = (kind.__origin__,)
+    else:
+        inner = get_args(kind) if (meant := without_alias(kind)) is kind else (meant,)
+    for each in inner if depth else ():
+        yield from _parts_of(each, depth - 1)
 
 
 def _only_candidate(name: str, parameters: list[inspect.Parameter]) -> list[str]:

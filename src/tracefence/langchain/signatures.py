@@ -9,7 +9,8 @@ from typing import Any, get_type_hints
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel, create_model, model_validator
 
-from tracefence.tools.partials import layers, offered_signature
+from tracefence.functions import layers
+from tracefence.tools.partials import offered_signature
 
 
 def described_as(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

@@ -2,18 +2,10 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from tracefence.functions import signature_of
-
-
-def layers(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
-    """`function`, and then what lies inside each partial or decorator."""
-    inner: Any = function
-    while inner is not None:
-        yield inner
-        inner = inner.func if isinstance(inner, functools.partial) else getattr(inner, "__wrapped__", None)
+from tracefence.functions import layers, signature_of
 
 
 def fixed_keywords(function: Callable[..., Any]) -> set[str]:
