@@ -69,3 +69,37 @@ def test_a_frozendict_is_stored_as_a_dict(recording):
         step.output = builtins.frozendict(city="Oslo")
 
     assert latest().step(1).output == {"city": "Oslo"}
+
+
+@lazy_annotations
+def test_a_path_is_guarded_behind_an_alias_and_beside_a_type_that_is_not_defined():
+    result = run_python(
+        LAZY
+        + """
+import pathlib
+from typing import Annotated
+type Place = pathlib.Path
+
+@tracefence.WorkspaceGuard(".")
+def build(made: Place | None, x: Annotated[str, "文件路径"], words: str) -> Decimal:
+    print(*(pathlib.Path(each).is_absolute() for each in (made, x, words)))
+
+build("a", "b", "c")
+"""
+    )
+
+    assert result.stdout.split() == ["True", "True", "False"]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="imports cannot be lazy")
+def test_messages_are_known_when_every_import_is_lazy(monkeypatch):
+    monkeypatch.setenv("PYTHON_LAZY_IMPORTS", "all")
+
+    run_python("""
+        import tracefence
+        from langchain_core.language_models import FakeListChatModel
+        tracefence.record()
+        FakeListChatModel(responses=["Hello."]).invoke([("system", "Be brief."), ("user", "Hi")])
+    """)
+
+    assert [message["role"] for message in latest().step(1).prompt] == ["system", "user"]

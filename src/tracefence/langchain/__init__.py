@@ -8,6 +8,10 @@ if TYPE_CHECKING:
     from tracefence.langchain.middleware import GuardMiddleware
     from tracefence.langchain.toolkit import file_tools, shell_tool
 
+# These tell the recorder of LangChain's objects and runs. An `import` statement may be lazy, and never run.
+import_module(f"{__name__}.objects")
+import_module(f"{__name__}.runs")
+
 # Each name is loaded on first use: recording needs only langchain-core, and the middleware all of langchain.
 _HOMES = {
     "AgentLogHandler": "handler",

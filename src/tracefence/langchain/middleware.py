@@ -17,7 +17,6 @@ from tracefence.guard.arguments import PathArguments
 from tracefence.guard.decisions import ARGUMENT_CHECK
 from tracefence.guard.prompt import boundary
 from tracefence.guard.tool_signs import ToolSigns
-from tracefence.langchain import runs  # noqa: F401 - lets the guard find the span of a tool's run
 from tracefence.langchain.fenced_tool import (
     counted,
     fence_of,

@@ -7,7 +7,6 @@ from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import ValidationError
 
 from tracefence.guard import WorkspaceGuard
-from tracefence.langchain import runs  # noqa: F401 - lets the guard find the span of a tool's run
 from tracefence.langchain.fenced_tool import fenced, forbid_unknown_arguments, time_limit
 from tracefence.tools import files
 from tracefence.tools.rules import ToolRules
