@@ -101,3 +101,18 @@ def test_a_script_that_fails_before_its_calls_is_not_said_to_have_parted(trace_i
     assert command("replay", "broken.py", status=1).stderr.endswith("KeyError: 'OPENAI_API_KEY'\n")
     assert command("replay", "gives_up.py", status=3).stderr == ""
     assert "1 call went unused" in command("replay", "idle.py", status=1).stderr
+
+
+def test_a_difference_inside_a_task_group_has_no_traceback_either(trace_id):
+    in_a_group = """
+async def main():
+    async with asyncio.TaskGroup() as group:
+        group.create_task(tools.ainvoke("price", {"item": "coffee"}))
+asyncio.run(main())
+"""
+    Path("agent.py").write_text("import asyncio" + SCRIPT.partition("with tracefence")[0] + in_a_group)
+
+    done = command("replay", trace_id, "agent.py", status=1)
+
+    assert '+   "item": "coffee"' in done.stderr
+    assert "Traceback" not in done.stderr

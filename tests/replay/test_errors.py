@@ -172,3 +172,22 @@ def test_a_run_that_was_killed_replays_up_to_the_call_that_never_ended():
     ):
         answer(agent())
     assert ran == []
+
+
+def test_a_group_of_errors_is_named_by_its_members_and_raised_again_with_them():
+    def run():
+        caught = []
+        try:
+            buy.invoke({})
+        except* OutOfStock as group:
+            caught.append(str(group.exceptions[0].exceptions[0]))
+        except* KeyError as group:
+            caught.append(repr(group))
+        return caught
+
+    inner = ExceptionGroup("shops", [OutOfStock("tea", shop="Oslo")])
+    buy = failing(ExceptionGroup("in a TaskGroup", [inner, KeyError("库存")]))
+
+    trace, _ = assert_replays(run)
+
+    assert trace.step(1).error.endswith("(2 sub-exceptions): OutOfStock: no tea in Oslo; KeyError: '库存'")

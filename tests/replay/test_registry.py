@@ -119,3 +119,23 @@ def test_it_needs_no_framework():
     """
 
     assert run_python(code).stdout.split() == ["ran", "3"]
+
+
+@dataclass
+class Sale:
+    item: str
+
+
+@dataclass
+class Refund:
+    amount: int
+
+
+def test_a_result_has_its_type_in_a_union_and_beside_a_name_that_is_not_imported():
+    def settle(amount: "Decimal") -> "Sale | Refund":  # noqa: F821
+        return Refund(amount)
+
+    registry = tracefence.ToolRegistry()
+    registry.register(settle, sensitive=[])
+
+    assert assert_replays(lambda: registry.invoke("settle", {"amount": 3}).output)[1] == Refund(3)

@@ -109,7 +109,7 @@ def _run(
 ) -> tuple[int | str | None, ReplayMismatch | None]:
     print_error = sys.excepthook
     # A stop is reported below, without the agent's frames.
-    sys.excepthook = lambda kind, *rest: None if kind is Stopped else print_error(kind, *rest)
+    sys.excepthook = lambda kind, error, frames: None if _is_stop(error) else print_error(kind, error, frames)
     try:
         with session:
             if recorder := default_recorder():  # for a script that calls `record()` itself
@@ -122,6 +122,13 @@ def _run(
         return 1, mismatch
     finally:
         sys.excepthook = print_error
+
+
+def _is_stop(error: BaseException) -> bool:
+    """A TaskGroup passes it on inside a group."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_is_stop, error.exceptions))
+    return isinstance(error, Stopped)
 
 
 def _report(traces: list[Trace], mismatch: ReplayMismatch | None, as_json: bool) -> None:

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import Any, Protocol, get_args
 
 from tracefence.events.lines import Event, SpanEnd, SpanStart, Status
+from tracefence.recorder import failures
 from tracefence.recorder.core import Recorder
 from tracefence.recorder.draft import Draft
 from tracefence.recorder.labels import NO_LABELS, Labels, current_labels
-from tracefence.recorder.objects import describe_error
 from tracefence.recorder.outcome import Outcome, status_of
 from tracefence.recorder.run import Run
 
@@ -174,8 +174,10 @@ class LiveSpan:
         status = told or ("success" if error is None else status_of(error))
         message = outcome.error
         if error is not None and status not in ("success", "interrupted"):
-            message = message or describe_error(error)
-            draft.keep("error_type", draft.capture(f"{type(error).__module__}.{type(error).__qualname__}"))
+            message = message or failures.text_of(error)
+            draft.keep("error_type", draft.capture(failures.type_of(error)))
+            if isinstance(error, BaseExceptionGroup):
+                draft.keep("error_group", draft.capture(failures.group_of(error)))
             is_fault = status in ("failure", "timeout")
             if is_fault and error.__traceback__ and self.run.last_traced_error != id(error):
                 self.run.last_traced_error = id(error)

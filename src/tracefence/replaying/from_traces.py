@@ -15,7 +15,7 @@ from tracefence.traces.contents import Contents
 from tracefence.traces.span import Span
 from tracefence.traces.trace import Trace
 
-_DETAILS = ("artifact", "command", "interrupt", "alternatives", "response_metadata")
+_DETAILS = ("artifact", "command", "interrupt", "alternatives", "response_metadata", "error_group")
 _NOT_NEEDED = {"traceback", "metadata", "response_metadata", "parameters", "via"}
 _COMMAND_KEYS = {"graph", "update", "resume", "goto"}
 

@@ -8,14 +8,15 @@ import ast
 import builtins
 import re
 import sys
-import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
 import msgspec
 
 from tracefence.errors import Denied
+from tracefence.functions import evaluated, signature_of, without_alias
 from tracefence.guard import Refused
 from tracefence.replaying.recording import Call
 from tracefence.tools.timeouts import ToolTimeout
@@ -38,6 +39,8 @@ def error_of(call: Call) -> Exception:
     name = re.sub(r"\W", "", path.rpartition(".")[2])
     message = "" if text == name else text.removeprefix(f"{name}: ")
     kind = _loaded(path)
+    if group := _group(call, kind):
+        return group
     if kind is Refused:
         return Refused(message.removeprefix("Refused: "))
     if kind and path == _VALIDATION_ERROR and (invalid := _validation_error(kind, message)):
@@ -54,13 +57,42 @@ def error_of(call: Call) -> Exception:
 
 def as_returned(output: Any, function: Callable[..., Any] | None) -> Any:
     """The log's plain data as the type that the tool's own code says it returns."""
+    if function is None:
+        return output
     kind = None
-    with suppress(Exception):  # an annotation may name what is imported only for a type checker
-        kind = typing.get_type_hints(function).get("return")
-    if kind not in (None, Any):
+    with suppress(ValueError):  # many builtins have no signature
+        kind = evaluated(signature_of(function).return_annotation, function)
+    # msgspec cannot choose among several classes of a union, so each is tried.
+    choices = get_args(union) if get_origin(union := without_alias(kind)) in (Union, UnionType) else ()
+    fitting = _fitting(output, [kind]) or _fitting(output, choices)
+    return fitting[0] if len(fitting) == 1 else output
+
+
+def _fitting(output: Any, kinds: Iterable[Any]) -> list[Any]:
+    found = []
+    for kind in kinds:
         with suppress(Exception):  # a mask may not fit its field, and a validator may raise anything
-            return msgspec.convert(output, kind, dec_hook=lambda model, data: model.model_validate(data))
-    return output
+            found.append(
+                msgspec.convert(output, kind, dec_hook=lambda model, data: model.model_validate(data))
+            )
+    return found
+
+
+def _group(call: Call, kind: type[Exception] | None) -> Exception | None:
+    """With its members, which `except*` looks at."""
+    with suppress(TypeError, ValueError, LookupError):
+        group = call.details["error_group"]
+        members = [
+            error_of(
+                msgspec.structs.replace(
+                    call, status="failure", error=each["error"], error_type=each["error_type"], details=each
+                )
+            )
+            for each in group["errors"]
+        ]
+        own = kind if kind and issubclass(kind, ExceptionGroup) else ExceptionGroup
+        return ExceptionGroup.__new__(own, group["message"], members)
+    return None
 
 
 def _loaded(path: str) -> type[Exception] | None:

@@ -26,7 +26,8 @@ class Call(msgspec.Struct, omit_defaults=True, kw_only=True):
     error_type: str | None = None
     failed_phase: Phase | None = None
     token_usage: TokenUsage | None = None
-    details: dict[str, Any] = {}  # artifact, command, interrupt, refusal, alternatives, response_metadata
+    # artifact, command, interrupt, refusal, alternatives, response_metadata, error_group
+    details: dict[str, Any] = {}
     masked: bool = False  # something in its request was masked
     twin: bool = False  # it ran beside a call that differs from it only in masked values
     own: bool = False  # a span of the user's own code, for which nothing can stand in
