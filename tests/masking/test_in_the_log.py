@@ -18,7 +18,7 @@ from langchain_core.tools import StructuredTool, tool
 
 import tracefence
 from tests.masking.cases import Values
-from tests.support import Scripted, ai, ask, call, events, raw_log
+from tests.support import Scripted, ai, ask, call, events, latest, raw_log
 from tracefence.masking import MASK, redact
 from tracefence.recorder.manual import guard_decision
 
@@ -213,3 +213,17 @@ def test_a_declared_value_that_is_also_a_role_leaves_the_messages_readable():
     masked = redact([{"name": "pay", "args": {"note": "user"}}, {"role": "user"}])
     assert MASK.fullmatch(masked[0]["args"]["note"])
     assert masked[1] == {"role": "user"}
+
+
+@pytest.mark.parametrize(
+    "address", ["[Addr(street='1 Main St')]", "[('1 Main St', 'Oslo')]", "At(no=1, street=Main St)"]
+)
+def test_a_declared_field_that_holds_objects_is_masked_in_a_call_written_as_text(recording, address):
+    @tracefence.sensitive("address")
+    def ship(address): ...
+
+    with tracefence.span("plan") as step:
+        step.output = f"ship(address={address}) at noon"
+
+    assert "Main" not in latest().roots[0].output
+    assert latest().roots[0].output.endswith(") at noon")

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from tracefence.errors import did_you_mean
 from tracefence.functions import signature_of
+from tracefence.masking.containers import opens_object
 from tracefence.masking.custom import named_values, names_pattern
 from tracefence.masking.masks import SENSITIVE, is_mask
 from tracefence.masking.names import spelling
@@ -139,7 +140,7 @@ def _fields_in(text: str, fields: frozenset[str], quoted_only: bool = False) -> 
 def _is_literal(text: str, start: int) -> bool:
     if _SCHEMA_KEY.search(text, max(start - 20, 0), start):
         return False
-    return text[start - 1] in "\"'>" or text[start].isdigit()
+    return text[start - 1] in "\"'>" or text[start].isdigit() or bool(opens_object.match(text, start))
 
 
 _SCHEMA_KEY = Regex(r"""["'](?:type|title|description)\\*["']: ?\\*["']$""")

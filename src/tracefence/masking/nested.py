@@ -43,18 +43,23 @@ def _kind(text: str, leaf: Leaf, outer: Field) -> str | None:
     # A telling name of its own is read as a label.
     if is_descriptive(key) or key in _PUBLIC_IN_JWK or field_named(key):
         return None
-    field = next(filter(None, map(field_named, leaf.keys[1:])), outer)
+    above = [field_named(name) for name in leaf.keys[1:]]
+    # A name further up may be a mere heading, as "mobile" is among secrets, so it only adds to `outer`.
+    fields = above[:1] if above and above[0] else [outer, *above]
+    is_quoted = text[leaf.start - 1] in "\"'"
+    return next((field.kind for field in fields if field and _holds(field, key, value, is_quoted)), None)
+
+
+def _holds(field: Field, key: str, value: str, is_quoted: bool) -> bool:
     if field in (CODE, REFERENCE) or field.kind == "cookie":
-        return None
+        return False
     if field.kind in PERSONAL_KINDS:
-        found = (not key or _NUMBER_KEY.fullmatch(key)) and is_loose_number(field.kind, value)
-    elif _VALUE_KEY.fullmatch(key):
-        found = is_value_of(field.kind, value, max(field.doubt, Doubt.SOME))
-    else:
-        is_quantity = value.isdigit() and text[leaf.start - 1] not in "\"'"
-        chosen = field.kind == "password" and not is_quantity and looks_chosen(value)
-        found = chosen or is_secret(value, max(field.doubt, Doubt.MUCH))
-    return field.kind if found else None
+        return bool(not key or _NUMBER_KEY.fullmatch(key)) and is_loose_number(field.kind, value)
+    if _VALUE_KEY.fullmatch(key):
+        return is_value_of(field.kind, value, max(field.doubt, Doubt.SOME))
+    is_quantity = value.isdigit() and not is_quoted
+    chosen = field.kind == "password" and not is_quantity and looks_chosen(value)
+    return chosen or is_secret(value, max(field.doubt, Doubt.MUCH))
 
 
 _CLUES = [
@@ -62,14 +67,15 @@ _CLUES = [
     *["phone", "mobile", "passport", "card", "account", "ssn", "licen"],
     *["电话", "手机", "身份证", "护照", "银行卡"],
 ]
+_NAME = r"(?P<name>\w{3,20}+|[^\x00-\x7f]{2,4}+)"
 RULES = [
     Rule(
         _CLUES,
-        r"(?P<name>\w{3,20}+|[^\x00-\x7f]{2,4}+)"
-        r"""(?:\\*["']? ?[:=] ?(?P<brackets>)(?=[{\[](?:\s|\\n){0,80}+(?:\\*["'{]|\w+:))"""
-        # Only as a repr spaces it. In code, `password = Field("…")` is a call, and holds no value.
-        rf"""|(?:\\*["']: |=)(?P<object>)(?={OBJECT})"""
+        rf"""{_NAME}(?:\\*["']? ?[:=] ?(?P<brackets>)(?=[{{\[](?:\s|\\n){{0,80}}+(?:\\*["'{{]|\w+:))"""
         r"|:(?P<indented>)(?=(?:\r?\n|\\n)[ -])|>(?P<elements>)(?=(?:\s|\\n){0,80}+<\w))",
         _container,
-    )
+    ),
+    # Only as a repr spaces it: `password = Field("…")` is code. It is a rule of its own, since no rule is
+    # tried again within what it has read, and an object's strings may hold the other containers.
+    Rule(_CLUES, rf"""{_NAME}(?:\\*["']: |=)(?={OBJECT})""", _container),
 ]
