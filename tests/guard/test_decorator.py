@@ -4,7 +4,8 @@ import os
 from collections import OrderedDict, UserDict, deque, namedtuple
 from pathlib import Path
 from types import MappingProxyType
-from typing import Annotated, NewType
+from typing import Annotated, Literal, NewType
+from urllib.parse import urlparse
 
 import pytest
 
@@ -230,3 +231,26 @@ def test_a_path_is_checked_in_any_of_pythons_containers(guard, holding):
     assert given == holding("docs/b.txt")
     with pytest.raises(Refused):
         read("a.txt", holding("../secret.txt"))
+
+
+def test_a_container_keeps_its_kind_and_one_of_the_users_own_is_left_alone(guard):
+    class Batch(list):
+        def __init__(self, *items):
+            super().__init__(items)
+
+    @guard
+    def read(paths, options):
+        return paths, options
+
+    paths, options = read(deque(["a.txt"], maxlen=2), UserDict(path="a.txt"))
+    assert (paths.maxlen, type(options)) == (2, UserDict)
+    assert read("a.txt", batch := Batch({"path": "a.txt"}))[1] is batch
+
+
+def test_a_choice_named_path_and_the_path_of_a_url_are_no_files(guard):
+    @guard
+    def fetch(path, mode: Literal["Path", "Text"], as_text: "Literal['Path']", link):
+        return mode, as_text, link
+
+    link = urlparse("https://example.com/a/b")
+    assert fetch("a.txt", "Text", "Path", link) == ("Text", "Path", link)

@@ -8,7 +8,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple, cast
 from urllib.parse import unquote
 
 from tracefence.errors import SettingsError, did_you_mean
@@ -24,7 +24,6 @@ from tracefence.settings.guard import Access
 
 MAX_NESTING = 32
 
-_PYTHONS_OWN = ("builtins", "collections")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _WILDCARD = re.compile(r"[^/]*[*?].*", re.DOTALL)
 
@@ -103,9 +102,11 @@ class PathArguments:
         if depth > MAX_NESTING:
             raise Refused(f"the argument {name!r} is nested too deeply to be checked.", "bad-path")
         fields = _fields_of(value)
-        if fields is None and isinstance(value, list | tuple | set | frozenset | deque):
+        if type(value) in (list, tuple, set, frozenset, deque):
             items = [self._value(name, item, depth + 1) for item in value]
-            return value if all(a is b for a, b in zip(items, value, strict=True)) else type(value)(items)
+            return (
+                value if all(a is b for a, b in zip(items, value, strict=True)) else _with_items(value, items)
+            )
         is_content = fields is value and path_names.holds_text(name) and not self.is_path(name)
         if not fields or is_content:  # a "path" key in a document to be saved is not ours to rewrite
             return value
@@ -253,25 +254,32 @@ def _is_path_by_value(name: str, value: str, role: Role) -> bool:
     return value.startswith("file:/") if is_address else path_names.looks_like_a_path(value)
 
 
+def _is_plain_mapping(value: Any) -> bool:
+    """Any other may be a database, and there is no telling how to make a changed one."""
+    return isinstance(value, Mapping) and type(value).__module__ in ("builtins", "collections")
+
+
 def _fields_of(value: Any) -> Mapping[str, Any] | None:
-    """Of a mapping, or of the object as which a nested argument reaches a tool."""
-    # Another library's mapping may be a database, which is not ours to read through.
-    if isinstance(value, dict) or (isinstance(value, Mapping) and type(value).__module__ in _PYTHONS_OWN):
-        return value
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
+    """Of a mapping, or of the object as which a nested argument reaches a tool. A parsed URL is none."""
+    if _is_plain_mapping(value):
+        return cast(Mapping[str, Any], value)
+    if isinstance(value, tuple) and hasattr(value, "_fields") and not hasattr(value, "geturl"):
         return dict(zip(value._fields, value, strict=True))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
     return dict(vars(value)) if hasattr(type(value), "model_fields") else None
 
 
+def _with_items(value: Any, items: list[Any]) -> Any:
+    return deque(items, value.maxlen) if type(value) is deque else type(value)(items)
+
+
 def _with_fields(value: Any, changed: dict[str, Any]) -> Any:
+    if _is_plain_mapping(value):
+        return value | changed
     if isinstance(value, tuple):
-        return value._replace(**changed)  # type: ignore[attr-defined]
-    if isinstance(value, Mapping) and not isinstance(value, dict):
-        return {**value, **changed}  # it may be read-only, and a copy may write through to it
+        return cast(NamedTuple, value)._replace(**changed)
     value = copy.copy(value)
-    assign = type(value).__setitem__ if isinstance(value, dict) else object.__setattr__  # it may be frozen
     for name, new in changed.items():
-        assign(value, name, new)
+        object.__setattr__(value, name, new)  # it may be frozen
     return value

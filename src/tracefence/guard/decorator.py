@@ -5,7 +5,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, get_args
+from typing import Any, Literal, get_args, get_origin
 
 from tracefence.errors import SettingsError
 from tracefence.functions import evaluated, signature_of, without_alias
@@ -91,11 +91,11 @@ def _described(parameter: inspect.Parameter, function: Any) -> Parameter:
     notes = [note for part in parts for note in getattr(part, "__metadata__", ()) if isinstance(note, str)]
     types = [part for part in parts if not hasattr(part, "__metadata__")]
     # A name such as `FilePath` tells, even where it stands for `str`.
-    names = [written] if isinstance(written, str) and not notes else []
+    names = [written] if isinstance(written, str) and not re.search("['\"]", written) else []
     whole = next((part for part in types if without_alias(part) is part), None)
     return Parameter(
         description=" ".join(notes),
-        is_path=any(_PATH_TYPE.search(str(each)) for each in (*names, *types)),
+        is_path=any(_PATH_TYPE.search(str(get_origin(each) or each)) for each in (*names, *types)),
         is_string=written is parameter.empty or bool(_STRING_TYPE.fullmatch(str(whole))),
         is_optional=parameter.default is not parameter.empty,
     )
@@ -104,6 +104,8 @@ def _described(parameter: inspect.Parameter, function: Any) -> Parameter:
 def _parts_of(kind: Any, depth: int = 6) -> Iterator[Any]:
     """`kind`, and then the types that it stands for or holds. An alias may hold itself."""
     yield kind
+    if get_origin(kind) is Literal:
+        return
     if hasattr(kind, "__metadata__"):
         inner = (kind.__origin__,)
     else:
