@@ -191,3 +191,33 @@ def test_a_group_of_errors_is_named_by_its_members_and_raised_again_with_them():
     trace, _ = assert_replays(run)
 
     assert trace.step(1).error.endswith("(2 sub-exceptions): OutOfStock: no tea in Oslo; KeyError: '库存'")
+
+
+class Failures(ExceptionGroup):
+    def __str__(self):
+        return f"{self.count} failed"
+
+
+def nested_group(depth):
+    error = ValueError("bad")
+    for _ in range(depth):
+        error = ExceptionGroup("outer", [error])
+    return error
+
+
+@pytest.mark.parametrize("shape", ["deep", "wide", "own text"])
+def test_a_group_that_cannot_be_made_whole_again_keeps_its_text(shape):
+    def run():
+        with pytest.raises(Exception) as caught:  # noqa: PT011 - its text is what is compared
+            buy.invoke({})
+        return str(caught.value)
+
+    own = Failures("all", [ValueError()])
+    own.count = 1
+    wide = ExceptionGroup("all", [ValueError(f"number {n}") for n in range(20_000)])
+    buy = failing({"deep": nested_group(500), "wide": wide, "own text": own}[shape])
+    trace, text = recorded(run)
+
+    with tracefence.replay(trace.trace_id):
+        assert run() == text
+    assert ran == []

@@ -139,3 +139,14 @@ def test_a_result_has_its_type_in_a_union_and_beside_a_name_that_is_not_imported
     registry.register(settle, sensitive=[])
 
     assert assert_replays(lambda: registry.invoke("settle", {"amount": 3}).output)[1] == Refund(3)
+
+
+@pytest.mark.parametrize("result", [{"amount": 3, "note": "late"}, {"item": "tea"}, 3])
+def test_a_plain_result_stays_as_it_was_though_a_class_of_the_union_would_take_it(result):
+    def settle() -> Sale | Refund | dict[str, str] | float:
+        return result
+
+    registry = tracefence.ToolRegistry()
+    registry.register(settle, sensitive=[])
+
+    assert_replays(lambda: repr(registry.invoke("settle").output))

@@ -16,7 +16,7 @@ from tracefence.traces.span import Span
 from tracefence.traces.trace import Trace
 
 _DETAILS = ("artifact", "command", "interrupt", "alternatives", "response_metadata", "error_group")
-_NOT_NEEDED = {"traceback", "metadata", "response_metadata", "parameters", "via"}
+_NOT_NEEDED = {"traceback", "metadata", "response_metadata", "parameters", "via", "error_group"}
 _COMMAND_KEYS = {"graph", "update", "resume", "goto"}
 
 

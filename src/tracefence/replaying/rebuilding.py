@@ -18,11 +18,13 @@ import msgspec
 from tracefence.errors import Denied
 from tracefence.functions import evaluated, signature_of, without_alias
 from tracefence.guard import Refused
+from tracefence.recorder.objects import conversion_of
 from tracefence.replaying.recording import Call
 from tracefence.tools.timeouts import ToolTimeout
 
 _NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 _OS_ERROR = re.compile(r"\[Errno (\d{1,5})] (.*?)(?:: ('.*'|\".*\"))?", re.DOTALL)
+_NAMED_MEMBERS = re.compile(r"( \(\d+ sub-exceptions?\)): .*", re.DOTALL)
 _VALIDATION_ERROR = "pydantic_core._pydantic_core.ValidationError"
 _PROBLEM = re.compile(
     r"^(?:(\S.*)\n)?  (\S.*) \[type=(\w+), input_value=(.*), input_type=\w+]$", re.MULTILINE
@@ -39,8 +41,10 @@ def error_of(call: Call) -> Exception:
     name = re.sub(r"\W", "", path.rpartition(".")[2])
     message = "" if text == name else text.removeprefix(f"{name}: ")
     kind = _loaded(path)
-    if group := _group(call, kind):
-        return group
+    if "error_group" in call.details:
+        if group := _group(call, kind):
+            return group
+        message = _NAMED_MEMBERS.sub(r"\1", message)  # it was too large to be kept whole
     if kind is Refused:
         return Refused(message.removeprefix("Refused: "))
     if kind and path == _VALIDATION_ERROR and (invalid := _validation_error(kind, message)):
@@ -62,10 +66,20 @@ def as_returned(output: Any, function: Callable[..., Any] | None) -> Any:
     kind = None
     with suppress(ValueError):  # many builtins have no signature
         kind = evaluated(signature_of(function).return_annotation, function)
-    # msgspec cannot choose among several classes of a union, so each is tried.
-    choices = get_args(union) if get_origin(union := without_alias(kind)) in (Union, UnionType) else ()
-    fitting = _fitting(output, [kind]) or _fitting(output, choices)
-    return fitting[0] if len(fitting) == 1 else output
+    return next(iter(_fitting(output, [kind]) or _only_class(output, without_alias(kind))), output)
+
+
+def _only_class(output: Any, union: Any) -> list[Any]:
+    """msgspec cannot choose among the classes of a union. It is the one with just these fields, if any is."""
+    if type(output) is not dict or get_origin(union) not in (Union, UnionType):
+        return []
+    fitting = [each for each in _fitting(output, get_args(union)) if _field_names(each) == output.keys()]
+    return fitting if len(fitting) == 1 and not isinstance(fitting[0], dict) else []
+
+
+def _field_names(value: Any) -> Any:
+    logged = conversion_of(type(value))[0](value)  # type: ignore[arg-type]  # a type is hashable
+    return logged.keys() if isinstance(logged, dict) else None
 
 
 def _fitting(output: Any, kinds: Iterable[Any]) -> list[Any]:
@@ -91,7 +105,8 @@ def _group(call: Call, kind: type[Exception] | None) -> Exception | None:
             for each in group["errors"]
         ]
         own = kind if kind and issubclass(kind, ExceptionGroup) else ExceptionGroup
-        return ExceptionGroup.__new__(own, group["message"], members)
+        if own.__str__ is ExceptionGroup.__str__:  # another would need the attributes that it had
+            return ExceptionGroup.__new__(own, group["message"], members)
     return None
 
 
