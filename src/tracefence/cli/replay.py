@@ -127,7 +127,7 @@ def _run(
 def _is_stop(error: BaseException) -> bool:
     """A TaskGroup passes it on inside a group."""
     if isinstance(error, BaseExceptionGroup):
-        return any(map(_is_stop, error.exceptions))
+        return error.subgroup(Stopped) is not None
     return isinstance(error, Stopped)
 
 

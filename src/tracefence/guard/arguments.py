@@ -101,12 +101,11 @@ class PathArguments:
             return value
         if depth > MAX_NESTING:
             raise Refused(f"the argument {name!r} is nested too deeply to be checked.", "bad-path")
-        fields = _fields_of(value)
         if type(value) in (list, tuple, set, frozenset, deque):
             items = [self._value(name, item, depth + 1) for item in value]
-            return (
-                value if all(a is b for a, b in zip(items, value, strict=True)) else _with_items(value, items)
-            )
+            is_unchanged = all(a is b for a, b in zip(items, value, strict=True))
+            return value if is_unchanged else _with_items(value, items)
+        fields = _fields_of(value)
         is_content = fields is value and path_names.holds_text(name) and not self.is_path(name)
         if not fields or is_content:  # a "path" key in a document to be saved is not ours to rewrite
             return value

@@ -27,9 +27,9 @@ from pydantic import ValidationError
 
 from tracefence.events.codec import as_text
 from tracefence.events.messages import as_message, document_text, is_message
-from tracefence.replaying.rebuilding import as_returned
 from tracefence.replaying.recording import Call
 from tracefence.replaying.requests import plain_message, shape
+from tracefence.replaying.results import as_returned
 from tracefence.replaying.turn import Turn
 
 _PIECE = re.compile(r"\s*\S{1,16}|\s+")

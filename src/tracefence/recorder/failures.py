@@ -9,8 +9,9 @@ MOST_NAMED = 3
 MAX_DEPTH = 8
 
 
-def type_of(error: BaseException) -> str:
-    return f"{type(error).__module__}.{type(error).__qualname__}"
+def path_of(kind: type[BaseException]) -> str:
+    """The `error_type` in the log, by which a replay finds the class again."""
+    return f"{kind.__module__}.{kind.__qualname__}"
 
 
 def text_of(error: BaseException) -> str:
@@ -27,7 +28,7 @@ def group_of(group: BaseExceptionGroup[Any], depth: int = 0) -> dict[str, Any]:
 
 
 def _member(error: BaseException, depth: int) -> dict[str, Any]:
-    member: dict[str, Any] = {"error": describe_error(error), "error_type": type_of(error)}
+    member: dict[str, Any] = {"error": describe_error(error), "error_type": path_of(type(error))}
     if isinstance(error, BaseExceptionGroup) and depth < MAX_DEPTH:
         member["error_group"] = group_of(error, depth + 1)
     return member

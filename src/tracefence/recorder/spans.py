@@ -175,7 +175,7 @@ class LiveSpan:
         message = outcome.error
         if error is not None and status not in ("success", "interrupted"):
             message = message or failures.text_of(error)
-            draft.keep("error_type", draft.capture(failures.type_of(error)))
+            draft.keep("error_type", draft.capture(failures.path_of(type(error))))
             if isinstance(error, BaseExceptionGroup):
                 draft.keep("error_group", draft.capture(failures.group_of(error)))
             is_fault = status in ("failure", "timeout")

@@ -1,4 +1,4 @@
-"""Recorded errors and results as Python objects again.
+"""Recorded errors as Python objects again.
 
 A recording is data from anywhere, so nothing that it names is imported, and no constructor of the
 program's is called because a recording says so.
@@ -8,17 +8,14 @@ import ast
 import builtins
 import re
 import sys
-from collections.abc import Callable, Iterable
 from contextlib import suppress
-from types import UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any
 
 import msgspec
 
 from tracefence.errors import Denied
-from tracefence.functions import evaluated, signature_of, without_alias
 from tracefence.guard import Refused
-from tracefence.recorder.objects import conversion_of
+from tracefence.recorder.failures import path_of
 from tracefence.replaying.recording import Call
 from tracefence.tools.timeouts import ToolTimeout
 
@@ -59,39 +56,6 @@ def error_of(call: Call) -> Exception:
     return error
 
 
-def as_returned(output: Any, function: Callable[..., Any] | None) -> Any:
-    """The log's plain data as the type that the tool's own code says it returns."""
-    if function is None:
-        return output
-    kind = None
-    with suppress(ValueError):  # many builtins have no signature
-        kind = evaluated(signature_of(function).return_annotation, function)
-    return next(iter(_fitting(output, [kind]) or _only_class(output, without_alias(kind))), output)
-
-
-def _only_class(output: Any, union: Any) -> list[Any]:
-    """msgspec cannot choose among the classes of a union. It is the one with just these fields, if any is."""
-    if type(output) is not dict or get_origin(union) not in (Union, UnionType):
-        return []
-    fitting = [each for each in _fitting(output, get_args(union)) if _field_names(each) == output.keys()]
-    return fitting if len(fitting) == 1 and not isinstance(fitting[0], dict) else []
-
-
-def _field_names(value: Any) -> Any:
-    logged = conversion_of(type(value))[0](value)  # type: ignore[arg-type]  # a type is hashable
-    return logged.keys() if isinstance(logged, dict) else None
-
-
-def _fitting(output: Any, kinds: Iterable[Any]) -> list[Any]:
-    found = []
-    for kind in kinds:
-        with suppress(Exception):  # a mask may not fit its field, and a validator may raise anything
-            found.append(
-                msgspec.convert(output, kind, dec_hook=lambda model, data: model.model_validate(data))
-            )
-    return found
-
-
 def _group(call: Call, kind: type[Exception] | None) -> Exception | None:
     """With its members, which `except*` looks at."""
     with suppress(TypeError, ValueError, LookupError):
@@ -117,7 +81,7 @@ def _loaded(path: str) -> type[Exception] | None:
         if id(kind) not in seen and "_stands_in" not in vars(kind):
             seen.add(id(kind))
             stack += type.__subclasses__(kind)
-            if f"{kind.__module__}.{kind.__qualname__}" == path:
+            if path_of(kind) == path:
                 found = kind  # the last, if a script was run twice
     return found
 

@@ -12,8 +12,8 @@ from tracefence.recorder.spans import LiveSpan
 from tracefence.replaying.errors import ReplayError
 from tracefence.replaying.new_runs import NewRuns
 from tracefence.replaying.player import Player
-from tracefence.replaying.rebuilding import as_returned
 from tracefence.replaying.requests import Request, tool_request
+from tracefence.replaying.results import as_returned
 from tracefence.replaying.swapping import swapped
 from tracefence.replaying.turn import Masking, Turn
 from tracefence.tools import registry
